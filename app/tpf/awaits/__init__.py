@@ -1,0 +1,1 @@
+"""Stores requests, sends them, and reads their replies back in order."""

@@ -1,0 +1,1 @@
+"""Finds the objects that are new and whole, and admits each once."""

@@ -1,0 +1,1 @@
+"""Values and errors that every layer shares. No I/O."""

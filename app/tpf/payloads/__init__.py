@@ -1,0 +1,1 @@
+"""Brings referenced bytes to a step: the materializer, workspaces and claim checks."""

@@ -1,0 +1,1 @@
+"""Groups and stages an execution's output, then makes it visible."""

@@ -1,0 +1,1 @@
+"""Runs a user's step over a stream of items."""

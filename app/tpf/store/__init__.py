@@ -1,0 +1,1 @@
+"""All SQL, one module per family of transactions. Knows no pipeline."""

@@ -1,0 +1,1 @@
+"""One module per way of sending a request, behind one protocol. Knows no SQL."""
