@@ -1,0 +1,1 @@
+"""Fixtures and servers for the tests. Every module here is loaded as a pytest plugin."""
