@@ -1,0 +1,2 @@
+# Style, types and the direction of imports.
+make lint

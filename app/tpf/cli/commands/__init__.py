@@ -1,0 +1,1 @@
+"""One module per command, named for it, each with a typer `app`."""
