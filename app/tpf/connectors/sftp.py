@@ -1,0 +1,196 @@
+"""A folder on an SFTP server as a store. Output is staged in dot files, and renamed into place."""
+
+import hashlib
+import posixpath
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import asyncssh
+from asyncssh import SFTPClient, SFTPError
+
+from tpf.connectors.protocol import (
+    STAGING_PREFIX,
+    Entry,
+    KeyTaken,
+    Staged,
+    StagingGone,
+    Store,
+    Upload,
+    Version,
+)
+from tpf.connectors.sftp_session import Session
+from tpf.connectors.sftp_settings import Config, Location
+from tpf.connectors.sftp_source import ABSENT, SftpSource
+from tpf.connectors.sftp_upload import SftpUpload, make_folder_of
+from tpf.connectors.upload_options import UploadOptions
+from tpf.model.errors import Outage, VersionGone
+
+
+def open_store(location: Location, config: Config, *, base: Path, upload: UploadOptions) -> Store:
+    return SftpStore(location, config, base, upload)
+
+
+class SftpStore(SftpSource):
+    def __init__(
+        self, location: Location, config: Config, base: Path, upload: UploadOptions
+    ) -> None:
+        super().__init__(location, config, Session(config, base))
+        self._staging_folder = posixpath.dirname(location.prefix)
+        self._committers = ThreadPoolExecutor(upload.num_upload_workers, "tpf-sftp-commit")
+
+    def copy(self, version: Version, to: str) -> None:
+        # Beside its destination: an archive may be on another volume than the prefix.
+        upload = self._upload(to, posixpath.dirname(to), "copy")
+        try:
+            for chunk in self.read(version):
+                upload.write(chunk)
+            self._commit_one(upload.finish({}), None)
+        except BaseException:
+            upload.abort()
+            raise
+
+    def delete(self, version: Version) -> None:
+        """SFTP has no conditional delete, so the file is moved out of a sender's way and checked
+        once more before it is removed."""
+        checked, path = self._verified(version), self._path(version.key)
+        aside = _temporary(posixpath.dirname(version.key), "delete")
+
+        async def remove(client: SFTPClient) -> bool:
+            try:
+                await client.rename(path, self._path(aside))
+            except ABSENT:
+                return False
+            moved = await client.stat(self._path(aside))
+            same = (moved.size, moved.mtime) == (checked.size, checked.modified)
+            if same or await client.lexists(path):
+                await client.remove(self._path(aside))
+            else:
+                await client.rename(self._path(aside), path)
+            return same
+
+        if not self._session.change(remove, f"delete {path}"):
+            raise self._gone(version.key)
+
+    def stage(
+        self, key: str, tag: str, content_type: str | None, record: Callable[[str], None]
+    ) -> Upload:
+        return self._upload(key, self._staging_folder, tag, content_type)
+
+    def persist(self, staged: Sequence[Staged]) -> None:
+        """Each file was synced when it was finished, while it was still open."""
+
+    def commit(self, writes: Sequence[tuple[Staged, Version | None]]) -> Sequence[Exception | None]:
+        def in_turn(indexes: Sequence[int]) -> None:
+            for index in indexes:
+                try:
+                    self._commit_one(*writes[index])
+                except Exception as error:
+                    outcomes[index] = error
+
+        outcomes: list[Exception | None] = [None] * len(writes)
+        by_key: dict[str, list[int]] = {}
+        for index, (staged, _) in enumerate(writes):
+            by_key.setdefault(staged.key, []).append(index)
+        tuple(self._committers.map(in_turn, by_key.values()))
+        return outcomes
+
+    def discard(self, staged: Staged) -> None:
+        if staged.handle:
+            self._remove(staged.handle)
+
+    def sweep(self, tag: str, notes: Sequence[str], keep: Collection[str]) -> None:
+        folder = self._staging_folder
+        try:
+            names = [name for name, _ in self._names(folder) if name.startswith(_stem(tag))]
+        except ABSENT:
+            return
+        except SFTPError as error:
+            raise Outage(f"Cannot list {self.address(folder)}: {error.reason}.") from None
+        for handle in {posixpath.join(folder, name) for name in names}.difference(keep):
+            self._remove(handle)
+
+    def probe(self, *, write: bool) -> Sequence[str]:
+        if not write:
+            next(self.list(), None)
+            return []
+        uploads = [self._upload("probe", self._staging_folder, "probe") for _ in range(2)]
+        try:
+            first, second = (self._path(upload.finish({}).handle or "") for upload in uploads)
+            with suppress(SFTPError):
+                self._session.call(lambda client: client.rename(first, second))
+                return [f"{self._session.name} renames over files: a racing write may be lost."]
+            return []
+        finally:
+            for upload in uploads:
+                upload.abort()
+
+    def close(self) -> None:
+        self._committers.shutdown()
+        self._session.close()
+
+    def _upload(self, key: str, folder: str, tag: str, content_type: str | None = None) -> Upload:
+        self._path(key)
+        handle = _temporary(folder, tag)
+        staged = Staged(key, handle, content_type=content_type)
+        return SftpUpload(self._session, self._path(handle), staged)
+
+    def _commit_one(self, staged: Staged, expected: Version | None) -> None:
+        gone = StagingGone(f"The output staged for {self.address(staged.key)} is gone.")
+        taken = KeyTaken(f"{self.address(staged.key)} does not hold what was expected.")
+        if staged.handle is None or self.stat(staged.handle) is None:
+            self._require_root()
+            raise gone
+        source, target = self._path(staged.handle), self._path(staged.key)
+        if expected is not None:
+            try:
+                self._verified(expected._replace(key=staged.key))
+            except VersionGone:
+                raise taken from None
+
+        async def rename(client: SFTPClient) -> None:
+            if expected is not None:
+                try:
+                    return await client.posix_rename(source, target)
+                except asyncssh.SFTPOpUnsupported:
+                    await client.remove(target)
+            # The protocol forbids `rename` to replace a file, but some servers do.
+            elif await client.lexists(target):
+                raise taken
+            await make_folder_of(client, target)
+            await client.rename(source, target)
+
+        async def rename_or_explain(client: SFTPClient) -> None:
+            try:
+                await rename(client)
+            except SFTPError:
+                if not await client.lexists(source):
+                    raise gone from None
+                if expected is None and await client.lexists(target):
+                    raise taken from None
+                raise
+
+        self._session.change(rename_or_explain, f"rename a file to {target}")
+
+    def _verified(self, version: Version) -> Entry:
+        entry = self.stat(version.key)
+        if entry is None or entry.size != version.size or self.identify(entry).etag != version.etag:
+            raise self._gone(version.key)
+        return entry
+
+    def _remove(self, key: str) -> None:
+        async def remove(client: SFTPClient) -> None:
+            with suppress(*ABSENT):
+                await client.remove(self._path(key))
+
+        self._session.change(remove, f"delete {key}")
+
+
+def _stem(tag: str) -> str:
+    return f"{STAGING_PREFIX}{hashlib.sha256(tag.encode()).hexdigest()[:16]}-"
+
+
+def _temporary(folder: str, tag: str) -> str:
+    return posixpath.join(folder, f"{_stem(tag)}{uuid.uuid4().hex}")
