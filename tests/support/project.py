@@ -28,13 +28,13 @@ class Process(subprocess.Popen):
         return self._out.read_text(errors="replace")
 
     @property
-    def errors(self):
+    def log(self):
         return self._err.read_text(errors="replace")
 
     def wait_for_log(self, text, count=1):
         """Waits until stderr has shown `text` that often; fails at once if the process ends."""
-        wait_until(lambda: self.poll() is not None or self.errors.count(text) >= count)
-        assert self.errors.count(text) >= count, self.errors
+        wait_until(lambda: self.poll() is not None or self.log.count(text) >= count)
+        assert self.log.count(text) >= count, self.log
 
     def signal_group(self, number):
         with suppress(ProcessLookupError):
@@ -98,7 +98,7 @@ class Project:
         process = self.start(*args, stdin=subprocess.PIPE, **options)
         process.communicate(input.encode() if isinstance(input, str) else input, timeout)
         result = subprocess.CompletedProcess(
-            process.args, process.returncode, process.output, process.errors
+            process.args, process.returncode, process.output, process.log
         )
         assert expect in (None, result.returncode), f"{result.stdout}\n{result.stderr}"
         return result
@@ -113,8 +113,13 @@ class Project:
     def close(self):
         for process in self._processes:
             process.kill_group()
-            # pytest shows this only for a test that failed.
-            print(f"$ tpf {' '.join(process.args[4:])}\n{process.errors[-4000:]}", file=sys.stderr)
+
+    def transcript(self):
+        """Every command and the end of its stderr."""
+        return "".join(
+            f"$ tpf {' '.join(process.args[4:])}\n{process.log[-4000:]}\n"
+            for process in self._processes
+        )
 
 
 @pytest.fixture
@@ -122,6 +127,7 @@ def project(tmp_path, database_url):
     project = Project(tmp_path / "project", database_url)
     yield project
     project.close()
+    print(project.transcript())
 
 
 @pytest.fixture
@@ -130,4 +136,5 @@ def standalone_project(tmp_path):
     project = Project(tmp_path / "project", None)
     yield project
     project.close()
+    print(project.transcript())
     remove_embedded_data(tmp_path)
