@@ -82,9 +82,7 @@ class Lister:
                     return Skipped(key, "It is a link that leaves the root.")
                 file = item.stat()
                 if S_ISDIR(file.st_mode):
-                    return Skipped(
-                        key, "It is a link to a folder, which is listed by its own name."
-                    )
+                    return Skipped(key, "It links to a folder that is listed by its own name.")
         except FileNotFoundError:
             return Skipped(key, "It vanished during the listing, or is a link to nothing.")
         except OSError as error:
