@@ -1,0 +1,1 @@
+"""Benchmarks of tpf beside its peers: `python -m bench --help`."""

@@ -1,0 +1,1 @@
+"""One module per workload, named `<id>_<words>.py`, each with `report(rig)`, which prints."""
