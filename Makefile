@@ -1,7 +1,9 @@
 # Needs Python 3.11 or later. Everything else is installed into .tools/ and .venv/.
 PYTHON ?= python3
 UV := .tools/uv/bin/uv
-SYNC := $(UV) sync --quiet --locked --inexact --system-certs --python $(PYTHON)
+# uv would rebuild an existing .venv if it were told of another interpreter.
+INTERPRETER := $(if $(wildcard .venv/bin/python),,--python $(PYTHON))
+SYNC := $(UV) sync --quiet --locked --inexact --system-certs $(INTERPRETER)
 BIN := .venv/bin
 
 export UV_PROJECT_ENVIRONMENT := .venv
@@ -35,7 +37,8 @@ develop: $(UV)
 # Debian's Python cannot put pip into a venv without python3-venv, but may have a pip of its own.
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tpf needs Python 3.11 or later: try make PYTHON=python3.11")'
-	if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then \
+	@echo "Installing uv into .tools/uv"
+	@if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then \
 		$(PYTHON) -m venv .tools/uv && .tools/uv/bin/python -m pip install --quiet 'uv>=0.14'; \
 	else \
 		$(PYTHON) -m pip install --quiet --upgrade --target .tools/uv 'uv>=0.14' || \
