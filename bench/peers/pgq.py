@@ -1,4 +1,4 @@
-"""PgQueuer's workers (asyncpg, uvloop, batches of 500, durable tables), and a durable write."""
+"""PgQueuer's workers (asyncpg, uvloop, batches of 500, durable tables), and how they write."""
 
 import asyncio
 import multiprocessing
@@ -56,12 +56,37 @@ def _work(register, root, url, ready):
     uvloop.run(main())
 
 
-def write_durably(path, content):
+class MergedWrites:
+    """Whatever handlers add while one write is in flight goes into the next."""
+
+    def __init__(self, write):
+        self._write = write
+        self._waiting = asyncio.Queue()
+        self._task = asyncio.create_task(self._run())
+
+    async def add(self, value):
+        written = asyncio.get_running_loop().create_future()
+        self._waiting.put_nowait((value, written))
+        await written
+
+    async def _run(self):
+        while True:
+            batch = [await self._waiting.get()]
+            batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+            await self._write([value for value, _ in batch])
+            for _, written in batch:
+                written.set_result(None)
+
+
+def write_file(path, content):
     temporary = f"{path}.tmp"
     with open(temporary, "wb", buffering=0) as file:
         file.write(content)
         os.fsync(file.fileno())
     os.rename(temporary, path)
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+
+
+def sync_folder(path):
+    folder = os.open(path, os.O_RDONLY)
     os.fsync(folder)
     os.close(folder)

@@ -1,6 +1,5 @@
 """Workload B on PgQueuer: a request job and a reply job per row, with their writes merged."""
 
-import asyncio
 import csv
 import io
 import json
@@ -10,32 +9,10 @@ from decimal import Decimal
 import asyncpg
 from pgqueuer import Queries
 
-from bench.peers.pgq import BATCH, workers, write_durably
+from bench.peers.pgq import BATCH, MergedWrites, sync_folder, workers, write_file
 from bench.rig import arrive, reach
 
 SCHEMA = "CREATE TABLE interactions (key text PRIMARY KEY, line int, request bytea, reply bytea)"
-
-
-class MergedWrites:
-    """Whatever handlers add while one write is in flight goes into the next."""
-
-    def __init__(self, write):
-        self._write = write
-        self._waiting = asyncio.Queue()
-        self._task = asyncio.create_task(self._run())
-
-    async def add(self, value):
-        written = asyncio.get_running_loop().create_future()
-        self._waiting.put_nowait((value, written))
-        await written
-
-    async def _run(self):
-        while True:
-            batch = [await self._waiting.get()]
-            batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-            await self._write([value for value, _ in batch])
-            for _, written in batch:
-                written.set_result(None)
 
 
 async def enqueue(connection, entrypoint, payloads):
@@ -91,5 +68,6 @@ async def run(root, url):
         writer.writeheader()
         replies = await connection.fetch("SELECT reply FROM interactions ORDER BY line")
         writer.writerows(json.loads(reply) for (reply,) in replies)
-        write_durably(root / "outbox" / "batch" / "payments.csv", output.getvalue().encode())
+        write_file(root / "outbox" / "batch" / "payments.csv", output.getvalue().encode())
+        sync_folder(root / "outbox" / "batch")
         return time.perf_counter() - start

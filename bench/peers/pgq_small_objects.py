@@ -5,17 +5,23 @@ import time
 
 from pgqueuer import Queries
 
-from bench.peers.pgq import BATCH, workers, write_durably
+from bench.peers.pgq import BATCH, MergedWrites, sync_folder, workers, write_file
 from bench.rig import arrive, reach
 
 
 async def register(manager, root, url):
+    async def sync(names):
+        sync_folder(f"{root}/outbox/batch")
+
+    renamed = MergedWrites(sync)
+
     @manager.entrypoint("upper")
     async def upper(job):
         # Inline: a hop to a thread costs more than these calls.
         name = job.payload.decode()
         with open(f"{root}/inbox/batch/{name}", "rb", buffering=0) as file:
-            write_durably(f"{root}/outbox/batch/{name}", file.read().upper())
+            write_file(f"{root}/outbox/batch/{name}", file.read().upper())
+        await renamed.add(name)
 
 
 async def run(root, url):
