@@ -16,6 +16,7 @@ from azure.storage.blob import ContentSettings as Content
 from tpf.connectors import azure_client
 from tpf.connectors.azure_settings import Config, Location
 from tpf.connectors.blob_store import (
+    FOLDER_MARKER,
     RANGE_BYTES,
     WRITE_ID,
     BlobStore,
@@ -29,8 +30,12 @@ from tpf.connectors.upload_options import UploadOptions
 from tpf.model.errors import NotReady
 
 _MOST_BLOCKS = 50_000
-_ARCHIVED = "archived:"
-"""Starts the fingerprint of a blob that cannot be read, since rehydration keeps its ETag."""
+
+
+class _Archived(Entry):
+    """Keeps its fingerprint, so that a finished blob does not start to wait when it goes cold."""
+
+    __slots__ = ()
 
 
 def open_store(location: Location, config: Config, *, base: Path, upload: UploadOptions) -> Store:
@@ -57,7 +62,7 @@ class AzureStore(BlobStore):
         return f"az://{self.container}/{key}"
 
     def identify(self, entry: Entry) -> Version:
-        if entry.fingerprint.startswith(_ARCHIVED):
+        if isinstance(entry, _Archived):
             raise NotReady(azure_client.ARCHIVED)
         return super().identify(entry)
 
@@ -73,7 +78,7 @@ class AzureStore(BlobStore):
             for block, at in zip(blocks, offsets, strict=True):
                 self._copy_block(version.key, at, min(size, version.size - at), to, block)
         if self._current(version).fingerprint != before.fingerprint:
-            raise NotReady("it was changed while it was being copied")
+            raise NotReady(f"{self.address(version.key)} was written while it was being copied.")
         metadata = {**source.metadata, WRITE_ID: write_id}
         try:
             self._commit_blocks(
@@ -202,8 +207,7 @@ def _block_ids(write_id: str, count: int) -> list[str]:
 def _only_if(there: Entry | None) -> dict[str, Any]:
     if there is None:
         return {"match_condition": MatchConditions.IfMissing}
-    etag = there.fingerprint.removeprefix(_ARCHIVED)
-    return {"match_condition": MatchConditions.IfNotModified, "etag": f'"{etag}"'}
+    return {"match_condition": MatchConditions.IfNotModified, "etag": f'"{there.fingerprint}"'}
 
 
 def _describe(staged: Staged, write_id: str) -> dict[str, Any]:
@@ -225,11 +229,11 @@ def _token(blob: BlobProperties) -> str:
 
 
 def _entry(blob: BlobProperties) -> Entry:
-    fingerprint = (_ARCHIVED if blob.blob_tier == "Archive" else "") + blob.etag.strip('"')
-    return Entry(blob.name, blob.size, blob.last_modified.timestamp(), fingerprint, _token(blob))
+    kind, etag = _Archived if blob.blob_tier == "Archive" else Entry, blob.etag.strip('"')
+    return kind(blob.name, blob.size, blob.last_modified.timestamp(), etag, _token(blob))
 
 
 def _listed(blob: BlobProperties) -> Entry | Skipped:
     if (blob.metadata or {}).get("hdi_isfolder") == "true":
-        return Skipped(blob.name, "a folder marker")
+        return Skipped(blob.name, FOLDER_MARKER)
     return _entry(blob)

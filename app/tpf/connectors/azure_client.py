@@ -1,8 +1,6 @@
 """The client of Azure Blob Storage: its credentials, and its errors as ours."""
 
-import logging
 import os
-import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from tpf.connectors.blob_store import (
     CONNECTIONS,
     RANGE_BYTES,
     RETRIED_STATUSES,
+    Denied,
     Missing,
     Transient,
     Unmet,
@@ -24,20 +23,11 @@ from tpf.connectors.blob_store import (
 from tpf.connectors.secret import read_secret
 from tpf.model.errors import NotReady, Outage, PermanentError
 
-ARCHIVED = "it is in the Archive tier; rehydrate it to have it read"
+ARCHIVED = "The blob is in the Archive tier. Rehydrate it."
 _LARGEST_PUT = 5000 << 20
-_SIGNATURE = re.compile(r"""(sig(?:=|%3D))[^&\s"']+""", re.IGNORECASE)
-
-
-def _hide_signature(record: logging.LogRecord) -> bool:
-    record.msg, record.args = _SIGNATURE.sub(r"\1REDACTED", record.getMessage()), None
-    return True
 
 
 def connect(config: Config, container: str, base: Path) -> ContainerClient:
-    # urllib3 logs whole URLs, and a SAS token travels in the query.
-    for name in ("urllib3.connectionpool", "urllib3.connection"):
-        logging.getLogger(name).addFilter(_hide_signature)
     session = requests.Session()
     for scheme in ("http://", "https://"):
         session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS))
@@ -112,13 +102,13 @@ def translate(error: Exception, where: str) -> Exception:
     if code in ("BlobArchived", "BlobBeingRehydrated"):
         return NotReady(ARCHIVED)
     if code.startswith("Lease"):
-        return NotReady("another program holds a lease on it")
+        return NotReady("Another program holds a lease on the blob.")
     if code in ("BlobNotFound", "InvalidBlockList"):
         return Missing(f"Not found in {where}.")
     if status in (412, 416) or code == "BlobAlreadyExists":
         return Unmet(f"A blob in {where} has changed.")
     if status in (401, 403):
-        return Outage(f"{where} refused access ({code}). Check the credentials and their rights.")
+        return Denied(f"{where} refused access ({code}). Check the credentials and their rights.")
     if status in (400, 409):
         return PermanentError(f"{where} refused the request ({code}).")
     return (Transient if status in RETRIED_STATUSES else Outage)(f"{where} answered {code}.")

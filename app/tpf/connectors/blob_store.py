@@ -1,7 +1,9 @@
 """What GCS and Azure share: having no upload that can be both held back and cancelled, they stage
 each part as an object of its own, in a folder at the top of the container."""
 
+import logging
 import random
+import re
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -20,22 +22,28 @@ from tpf.connectors.protocol import (
     Version,
 )
 from tpf.connectors.upload_options import UploadOptions
-from tpf.model.errors import Outage, TpfError, VersionGone
+from tpf.model.errors import NotReady, Outage, TpfError, VersionGone
 
 T = TypeVar("T")
 
 STAGING_FOLDER = f"{STAGING_PREFIX}staging/"
 WRITE_ID = "tpf_write"
 """Metadata by which a write whose reply was lost recognises its own object."""
+FOLDER_MARKER = "It is a folder marker."
 RANGE_BYTES = 8 << 20
 CONNECTIONS = 64
 CONNECT_SECONDS = 5
 RETRIED_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 _PAUSES = (0.1, 0.3, 0.9)
+_SECRET_IN_URL = re.compile(r"""\b(sig=|upload_id=)[^&\s"']+""")
 
 
 class Transient(Outage):
     """The same request may succeed in a moment."""
+
+
+class Denied(Outage):
+    """The credentials are wrong, or lack a right."""
 
 
 class Missing(TpfError):
@@ -62,6 +70,8 @@ class BlobStore(Loader, ABC):
         self.container = container
         self.prefix = prefix
         self._timeout = timeout
+        for name in ("urllib3.connectionpool", "urllib3.connection"):
+            logging.getLogger(name).addFilter(_redact)
 
     @abstractmethod
     def address(self, key: str) -> str: ...
@@ -121,7 +131,9 @@ class BlobStore(Loader, ABC):
     def list(self) -> Iterator[Entry | Skipped]:
         for found in self._walk(self.prefix):
             if not found.key.startswith(STAGING_FOLDER):
-                yield Skipped(found.key, "a folder marker") if found.key.endswith("/") else found
+                empty = isinstance(found, Entry) and not found.size
+                is_marker = empty and found.key.endswith(("/", "_$folder$"))
+                yield Skipped(found.key, FOLDER_MARKER) if is_marker else found
 
     def stat(self, key: str) -> Entry | None:
         found = self._find(key)
@@ -140,6 +152,9 @@ class BlobStore(Loader, ABC):
                 data = self._range(version, offset, length)
             except (Missing, Unmet):
                 raise self._gone(version) from None
+            except Denied:
+                self._page(self.prefix, None, 1)  # An outage, unless only this object is denied.
+                raise NotReady(f"Reading {self.address(version.key)} is denied.") from None
             if len(data) != length:
                 self._current(version)
                 raise Outage(f"{self.address(version.key)} sent {len(data)} bytes for {length}.")
@@ -227,6 +242,12 @@ class BlobStore(Loader, ABC):
 
     def _staging_gone(self, key: str) -> StagingGone:
         return StagingGone(f"The output staged for {self.address(key)} is gone.")
+
+
+def _redact(record: logging.LogRecord) -> bool:
+    """urllib3 logs whole URLs, whose query can hold a SAS token or the key to an upload session."""
+    record.msg, record.args = _SECRET_IN_URL.sub(r"\1REDACTED", record.getMessage()), None
+    return True
 
 
 def part_key(upload_id: str, part: int | str) -> str:

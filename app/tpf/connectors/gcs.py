@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from google.cloud.storage import Blob, Bucket
+from google.cloud.storage import Blob, Bucket  # type: ignore[import-untyped]
 
 from tpf.connectors import gcs_client
 from tpf.connectors.blob_store import (
@@ -22,7 +22,7 @@ from tpf.connectors.blob_store import (
 from tpf.connectors.gcs_settings import Config, Location
 from tpf.connectors.protocol import Entry, Staged, Store, Version
 from tpf.connectors.upload_options import UploadOptions
-from tpf.model.errors import Outage
+from tpf.model.errors import Outage, PermanentError
 
 _MOST_COMPOSED = 32
 _LISTED_FIELDS = "nextPageToken,items(name,size,generation,timeCreated)"
@@ -110,7 +110,7 @@ class GcsStore(BlobStore):
     def _move(self, source: Blob, target: Blob, generation: int) -> None:
         try:
             self._call(self._bucket.move_blob, source, target.name, if_generation_match=generation)
-        except Missing:
+        except (Missing, PermanentError):
             # Emulators have no move. If the source is what is missing, this fails as well.
             self._rewrite(source, target, generation)
 

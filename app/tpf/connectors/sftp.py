@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import asyncssh
@@ -55,22 +56,30 @@ class SftpStore(SftpSource):
     def delete(self, version: Version) -> None:
         """SFTP has no conditional delete, so the file is moved out of a sender's way and checked
         once more before it is removed."""
-        checked, path = self._verified(version), self._path(version.key)
-        aside = _temporary(posixpath.dirname(version.key), "delete")
+        aside = posixpath.join(posixpath.dirname(version.key), f"{_stem(version.key)}removing")
+        path, hidden = self._path(version.key), self._path(aside)
+
+        async def resolve(same: bool, client: SFTPClient) -> bool:
+            if same or await client.lexists(path):
+                await client.remove(hidden)
+            else:
+                await client.rename(hidden, path)
+            return same
 
         async def remove(client: SFTPClient) -> bool:
             try:
-                await client.rename(path, self._path(aside))
+                await client.rename(path, hidden)
             except ABSENT:
                 return False
-            moved = await client.stat(self._path(aside))
+            moved = await client.stat(hidden)
             same = (moved.size, moved.mtime) == (checked.size, checked.modified)
-            if same or await client.lexists(path):
-                await client.remove(self._path(aside))
-            else:
-                await client.rename(self._path(aside), path)
-            return same
+            return await resolve(same, client)
 
+        if left := self.stat(aside):  # An earlier try was cut off.
+            same = self.identify(left).etag == version.etag
+            if self._session.change(partial(resolve, same), f"delete {path}"):
+                return
+        checked = self._verified(version)
         if not self._session.change(remove, f"delete {path}"):
             raise self._gone(version.key)
 
@@ -153,7 +162,8 @@ class SftpStore(SftpSource):
         async def rename(client: SFTPClient) -> None:
             if expected is not None:
                 try:
-                    return await client.posix_rename(source, target)
+                    await client.posix_rename(source, target)
+                    return
                 except asyncssh.SFTPOpUnsupported:
                     await client.remove(target)
             # The protocol forbids `rename` to replace a file, but some servers do.

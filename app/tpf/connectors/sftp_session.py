@@ -90,17 +90,26 @@ class Session:
         # Callers share one attempt, so that a wrong password does not get the account locked.
         if self._login is None or (self._login.done() and not self._is_connected()):
             self._login = asyncio.create_task(self._log_in())
-        client = await self._login
+        login = self._login
+        client = await login
         connection = self._connection
         assert connection is not None
         try:
             async with asyncio.timeout(self._config.timeout):
                 return await work(client)
         except _LOST as error:
-            connection.abort()
-            if self._connection is connection:
-                self._login = None
+            # A file opened on an earlier connection fails too, and must not end this one.
+            if isinstance(error, TimeoutError) or not await self._answers(client):
+                connection.abort()
+                if self._login is login:
+                    self._login = None
             raise self._outage(error) from None
+
+    async def _answers(self, client: asyncssh.SFTPClient) -> bool:
+        with suppress(asyncssh.Error, OSError):
+            await asyncio.wait_for(client.realpath("."), self._config.timeout)
+            return True
+        return False
 
     def _is_connected(self) -> bool:
         return self._connection is not None and not self._connection.is_closed()

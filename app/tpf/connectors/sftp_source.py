@@ -54,7 +54,7 @@ class SftpSource:
             except SFTPError as error:
                 if folder == top:
                     raise Outage(f"Cannot list {self.address(top)}: {error.reason}.") from None
-                yield Skipped(f"{folder}/", f"the folder cannot be listed: {error.reason}")
+                yield Skipped(f"{folder}/", f"It cannot be listed: {error.reason}.")
 
     def stat(self, key: str) -> Entry | None:
         try:
@@ -107,7 +107,7 @@ class SftpSource:
         except ABSENT:
             raise self._gone(key) from None
         except SFTPError as error:
-            raise NotReady(f"it cannot be read: {error.reason}") from None
+            raise NotReady(f"{self.address(key)} cannot be read: {error.reason}.") from None
 
     def _names(self, folder: str) -> Iterator[tuple[str, SFTPAttrs]]:
         async def start(client: SFTPClient) -> AsyncIterator[SFTPName[str]]:
@@ -129,17 +129,17 @@ class SftpSource:
 
     def _listed(self, key: str, attrs: SFTPAttrs) -> Entry | Skipped:
         if (printable := key.encode(errors="replace").decode()) != key:
-            return Skipped(printable, "its name is not UTF-8")
+            return Skipped(printable, "Its name is not UTF-8.")
         if attrs.type == asyncssh.FILEXFER_TYPE_SYMLINK:
             try:
                 target = self._session.call(partial(self._follow, key))
             except SFTPError as error:
-                return Skipped(key, f"a link that cannot be followed: {error.reason}")
+                return Skipped(key, f"It is a link that cannot be followed: {error.reason}.")
             if target is None:
-                return Skipped(key, "a link that leaves the root")
+                return Skipped(key, "It is a link that leaves the root.")
             attrs = target
         if attrs.type != asyncssh.FILEXFER_TYPE_REGULAR:
-            return Skipped(key, "not a regular file")
+            return Skipped(key, "It is not a regular file.")
         return _entry(key, attrs)
 
     async def _follow(self, key: str, client: SFTPClient) -> SFTPAttrs | None:
