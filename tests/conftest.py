@@ -4,6 +4,11 @@ import os
 import pkgutil
 from pathlib import Path
 
+import pytest
+
+# The plugins import one another, sometimes before pytest has seen them.
+pytest.register_assert_rewrite("tests.support")
+
 pytest_plugins = [
     f"tests.support.{module.name}"
     for module in pkgutil.iter_modules([str(Path(__file__).parent / "support")])
