@@ -43,8 +43,11 @@ class SftpStore(SftpSource):
         self._committers = ThreadPoolExecutor(upload.num_upload_workers, "tpf-sftp-commit")
 
     def copy(self, version: Version, to: str) -> None:
-        # Beside its destination: an archive may be on another volume than the prefix.
-        upload = self._upload(to, posixpath.dirname(to), "copy")
+        # Beside its destination, which may be on another volume than the prefix, and in a folder
+        # of its own, so that the next try finds what a killed one left without a long listing.
+        folder = posixpath.join(posixpath.dirname(to), f"{_stem(version.key)}copy")
+        self._clear(folder, "copy", ())
+        upload = self._upload(to, folder, "copy")
         try:
             for chunk in self.read(version):
                 upload.write(chunk)
@@ -52,6 +55,9 @@ class SftpStore(SftpSource):
         except BaseException:
             upload.abort()
             raise
+        finally:
+            with suppress(SFTPError, Outage):
+                self._session.call(lambda client: client.rmdir(self._path(folder)))
 
     def delete(self, version: Version) -> None:
         """SFTP has no conditional delete, so the file is moved out of a sender's way and checked
@@ -111,15 +117,7 @@ class SftpStore(SftpSource):
             self._remove(staged.handle)
 
     def sweep(self, tag: str, notes: Sequence[str], keep: Collection[str]) -> None:
-        folder = self._staging_folder
-        try:
-            names = [name for name, _ in self._names(folder) if name.startswith(_stem(tag))]
-        except ABSENT:
-            return
-        except SFTPError as error:
-            raise Outage(f"Cannot list {self.address(folder)}: {error.reason}.") from None
-        for handle in {posixpath.join(folder, name) for name in names}.difference(keep):
-            self._remove(handle)
+        self._clear(self._staging_folder, tag, keep)
 
     def probe(self, *, write: bool) -> Sequence[str]:
         if not write:
@@ -189,6 +187,16 @@ class SftpStore(SftpSource):
         if entry is None or entry.size != version.size or self.identify(entry).etag != version.etag:
             raise self._gone(version.key)
         return entry
+
+    def _clear(self, folder: str, tag: str, keep: Collection[str]) -> None:
+        try:
+            names = [name for name, _ in self._names(folder) if name.startswith(_stem(tag))]
+        except ABSENT:
+            return
+        except SFTPError as error:
+            raise Outage(f"Cannot list {self.address(folder)}: {error.reason}.") from None
+        for handle in {posixpath.join(folder, name) for name in names}.difference(keep):
+            self._remove(handle)
 
     def _remove(self, key: str) -> None:
         async def remove(client: SFTPClient) -> None:

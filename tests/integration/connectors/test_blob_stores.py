@@ -112,7 +112,8 @@ def test_parts_of_the_default_size_are_delivered_and_archived(remote, caplog):
     caplog.set_level(logging.DEBUG, "urllib3")
     data, store = DATA * 45_000, remote.open()
     assert store.commit([(staged_in(store, "out.csv", data), None)]) == [None]
-    assert set(re.findall(r"upload_id=(\w+)", caplog.text)) <= {"REDACTED"}
+    sessions = set(re.findall(r"upload_id=(\w+)", caplog.text))
+    assert sessions == ({"REDACTED"} if remote.provider == "gcs" else set())
     store.copy(pinned(store, "out.csv"), "done.csv")
     assert sha256(remote.get("done.csv")).digest() == sha256(data).digest()
 

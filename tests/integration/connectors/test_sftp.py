@@ -180,6 +180,26 @@ def test_a_delete_that_was_cut_off_is_finished_or_undone(sftp, landed):
     assert {key: sftp.get(key) for key in sftp.keys()} == ({"a": landed} if landed else {})  # noqa: SIM118
 
 
+def test_a_copy_clears_what_an_earlier_try_left(sftp):
+    sftp.put("a", b"1")
+    store = sftp.open()
+    sftp.overrides |= dict.fromkeys(["rename", "remove"], refusing(asyncssh.SFTPFailure))
+    with pytest.raises(Outage):
+        store.copy(pinned(store, "a"), "done/a-1")
+    assert (len(sftp.keys()), len(list(store.list()))) == (2, 1)
+    sftp.overrides.clear()
+    store.copy(pinned(store, "a"), "done/a-2")
+    assert os.listdir(sftp.folder / "done") == ["a-2"]
+
+
+@pytest.mark.parametrize(("root", "prefix"), [(".", "files/in/"), ("files", "in/")])
+def test_a_root_may_be_relative_to_the_login_folder(sftp, root, prefix):
+    store = sftp.open({"root": root, "prefix": prefix})
+    assert store.commit([(staged_in(store, f"{prefix}a"), None)]) == [None]
+    assert [entry.key for entry in store.list()] == [f"{prefix}a"]
+    assert sftp.get("in/a") == DATA
+
+
 def test_an_upload_that_lost_its_connection_fails_alone(sftp):
     store = sftp.open()
     cut = store.stage("a", "worker", None, print)
