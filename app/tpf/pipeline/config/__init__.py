@@ -1,0 +1,1 @@
+"""The sections of a pipeline file. Checks, reference docs and the JSON Schema derive from these."""
