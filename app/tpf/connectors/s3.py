@@ -130,7 +130,7 @@ class S3Store(Loader):
         try:
             for header, wrong in (("If-None-Match", None), ("If-Match", Version(key, 0, 0, "0"))):
                 with suppress(KeyTaken):
-                    self._writes.put(Staged(key, None), b"probe", wrong)
+                    self._writes.put_on_condition(Staged(key, None), b"probe", wrong)
                     warnings.append(
                         f"{self.address('')} ignores conditional writes ({header}), so an output "
                         "can replace an object that another program wrote."

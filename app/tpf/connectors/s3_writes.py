@@ -51,6 +51,12 @@ class S3Writes:
         self._marks: dict[str, str] = {}
 
     def put(self, staged: Staged, data: bytes, expected: Version | None) -> None:
+        if expected:
+            self._require(staged.key, expected)
+        self.put_on_condition(staged, data, expected)
+
+    def put_on_condition(self, staged: Staged, data: bytes, expected: Version | None) -> None:
+        """One request, which relies on the server to obey its condition."""
         mark = os.urandom(12).hex()
         headers = _headers(staged.content_type, mark, staged.metadata) | _condition(expected)
         try:
@@ -170,7 +176,7 @@ class S3Writes:
         )
 
     def _require(self, key: str, expected: Version | None) -> None:
-        """Many stores obey conditions on a plain PUT alone."""
+        """Many stores obey conditions only on a plain PUT to a key that exists."""
         there = self._bucket.head(key)
         if (there and etag_of(there)) != (expected and expected.etag):
             raise self._taken(key)
