@@ -63,7 +63,7 @@ def test_a_listing_follows_empty_pages_and_asks_nothing_per_key(store, moto_buck
 
     def page(token):
         more = (
-            f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"  # noqa: E501
+            f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
         )
         return lambda request: request.answer(
             200, f"<ListBucketResult>{more}</ListBucketResult>".encode()
