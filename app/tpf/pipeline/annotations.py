@@ -1,10 +1,14 @@
 """Reads what an annotation says: its alternatives, their classes and their fields."""
 
 import dataclasses
+import inspect
+from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
+
+from tpf.pipeline.findings import loose
 
 
 def unwrap(annotation: Any) -> Any:
@@ -75,3 +79,37 @@ def type_name(annotation: Any) -> str:
     name = str(getattr(get_origin(bare) or bare, "__name__", bare))
     arguments = get_args(bare)
     return f"{name}[{', '.join(map(type_name, arguments))}]" if arguments else name
+
+
+def attribute(record: Any, name: str) -> str | None:
+    """The attribute that a name in YAML stands for, whatever its case, or by its alias."""
+    fields = field_types(record) or {}
+    if name in fields:
+        return name
+    aliases = {info.alias: own for own, info in getattr(record, "model_fields", {}).items()}
+    alike = [own for own in fields if loose(own) == loose(name)]
+    return aliases.get(name) or (alike[0] if len(alike) == 1 else None)
+
+
+def mentioned(
+    annotation: Any, path: str = "", seen: set[type] | None = None
+) -> Iterator[tuple[str, type]]:
+    """Every class in an annotation and in its fields, once, with the field that leads to it."""
+    seen = set() if seen is None else seen
+    for member in alternatives(annotation):
+        cls = get_origin(member) or member
+        if isinstance(cls, type) and cls not in seen:
+            seen.add(cls)
+            yield path, cls
+            for name, field in (field_types(cls) or {}).items():
+                yield from mentioned(field, f"{path}.{name}".lstrip("."), seen)
+        for argument in get_args(member):
+            yield from mentioned(argument, path, seen)
+
+
+def required_fields(record: type) -> set[str]:
+    """The attributes that have no default."""
+    if issubclass(record, BaseModel):
+        return {name for name, info in record.model_fields.items() if info.is_required()}
+    parameters = inspect.signature(record).parameters.values()
+    return {each.name for each in parameters if each.default is each.empty}

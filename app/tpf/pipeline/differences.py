@@ -13,13 +13,19 @@ def difference(written: Any, read: Any, path: str = "") -> str | None:
     if before is None or after is None:
         if written == read or (written != written and read != read):
             return None
-    elif type(written) is type(read) or isinstance(written, dict | list | tuple):
-        if before.keys() == after.keys():
-            found = (difference(before[k], after[k], f"{path}.{k}".lstrip(".")) for k in before)
-            return next(filter(None, found), None)
+    elif before.keys() == after.keys() and _same_kind(written, read):
+        found = (difference(before[k], after[k], f"{path}.{k}".lstrip(".")) for k in before)
+        return next(filter(None, found), None)
     if type(written) is type(read):
         return f"{where}, a {type(written).__name__}, would come back changed"
     return f"{where}, a {type(written).__name__}, would come back as a {type(read).__name__}"
+
+
+def _same_kind(written: Any, read: Any) -> bool:
+    """A tuple that comes back as a list has lost nothing; a record of another class has."""
+    return type(written) is type(read) or (
+        isinstance(written, list | tuple) and isinstance(read, list | tuple)
+    )
 
 
 def _parts(value: Any) -> dict[Any, Any] | None:

@@ -20,6 +20,10 @@ class Cardinality(StrEnum):
     MANY_TO_ONE = "MANY_TO_ONE"
     MANY_TO_MANY = "MANY_TO_MANY"
 
+    @classmethod
+    def of(cls, *, takes_many: bool, gives_many: bool) -> "Cardinality":
+        return cls(f"{'MANY' if takes_many else 'ONE'}_TO_{'MANY' if gives_many else 'ONE'}")
+
 
 class InputForm(StrEnum):
     """What the engine makes of an admitted input, for the input mapper or else the first step."""
@@ -161,6 +165,8 @@ class StepPlan:
     """Everything that flows on after this step, bypassing items included."""
     retry: RetryConfig
     """The step's own settings, or else the pipeline's."""
+    takes: Shape
+    """The items that can enter the step."""
     gives: Shape
     """One item of the step's own after `outbound`: what invariants and hand-offs see."""
     files: FilePlan | None = None

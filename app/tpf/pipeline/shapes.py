@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from types import NoneType
+from functools import cached_property, reduce
+from types import GenericAlias, NoneType
 from typing import Any, Self, get_args, get_origin
 
 from pydantic import PydanticUserError, ValidationError
@@ -40,12 +41,28 @@ class Shape:
             if member is not NoneType
         )
 
+    @property
+    def annotation(self) -> Any:
+        return reduce(operator.or_, [v.annotation for v in self.variants] or [NoneType])
+
     def listed(self) -> "Shape":
         """The shape of a list of these items."""
         return Shape([ListOf(self)])
 
     def __or__(self, other: "Shape") -> "Shape":
         return Shape((*self.variants, *other.variants))
+
+    def outside(self, other: "Shape") -> "Shape":
+        """The variants whose items need not be instances of `other`."""
+        return Shape(v for v in self.variants if not any(map(v.is_a, other.variants)))
+
+    def leaves(self) -> Iterator[Variant]:
+        """The variants, with lists and timeouts opened up."""
+        for variant in self.variants:
+            if isinstance(variant, ListOf | TimedOutOf):
+                yield from variant.item.leaves()
+            else:
+                yield variant
 
     def __repr__(self) -> str:
         return f"Shape({self.name})"
@@ -204,6 +221,12 @@ class ListOf(Variant):
         super().__init__(list)
         self.item = item
         self.name = f"list[{item.name}]"
+        self.annotation = GenericAlias(list, item.annotation)
+
+    def is_a(self, other: Variant) -> bool:
+        if isinstance(other, ListOf):
+            return not self.item.outside(other.item).variants
+        return super().is_a(other)
 
     def write(self, value: Any) -> bytes:
         return b"[%s]" % b",".join(map(self.item.dump, value))
@@ -225,11 +248,11 @@ class TimedOutOf(Variant):
 
     def __init__(self, request: Shape) -> None:
         super().__init__(TimedOut)
-        self.request = request
+        self.item = request
         self.name = f"TimedOut[{request.name}]"
 
     def write(self, value: Any) -> bytes:
-        return b'{"request":%s}' % self.request.dump(value.request)
+        return b'{"request":%s}' % self.item.dump(value.request)
 
     def read(self, data: bytes) -> Any:
         return self.take(json.loads(data), stored=True)
@@ -237,10 +260,10 @@ class TimedOutOf(Variant):
     def take(self, value: Any, *, stored: bool) -> Any:
         if not isinstance(value, dict) or value.keys() != {"request"}:
             raise ValueError('expected {"request": ...}')
-        return TimedOut(self.request.take(value["request"], stored=stored))
+        return TimedOut(self.item.take(value["request"], stored=stored))
 
     def json_schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
-        return _holder("request", self.request.schema_within(definitions))
+        return _holder("request", self.item.schema_within(definitions))
 
 
 class _Number(float):

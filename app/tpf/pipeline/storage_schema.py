@@ -63,9 +63,9 @@ def _bare(node: dict[str, Any]) -> dict[str, Any]:
             node["validation_alias"] = node["serialization_alias"]
         if node.get("init") is False:
             node["init"] = True
-    if kind in _WRAPPERS and _is_users(node["function"]["function"]):
-        if node["schema"]["type"] != "is-instance":
-            node = {**node["schema"], **{k: node[k] for k in ("ref", "serialization") if k in node}}
+    wraps_json = kind in _WRAPPERS and node["schema"]["type"] != "is-instance"
+    if wraps_json and _is_users(node["function"]["function"]):
+        node = {**node["schema"], **{k: node[k] for k in ("ref", "serialization") if k in node}}
     if node["type"] not in _OPAQUE and _is_users(node.get("serialization", {}).get("function")):
         del node["serialization"]
     return node

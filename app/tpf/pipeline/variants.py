@@ -58,6 +58,13 @@ class Variant:
         schema = rewrite(self._adapter.core_schema, stored=False)
         return SchemaValidator(schema, JSON_CONFIG, _use_prebuilt=False)
 
+    def is_a(self, other: "Variant") -> bool:
+        return issubclass(self.cls, other.cls)
+
+    def prepare(self) -> None:
+        """Raises pydantic's error if the type has no JSON form."""
+        self._adapter.json_schema(mode="serialization")
+
     def build(self, value: Any) -> Any:
         """An instance from what user code returned in its place."""
         return self._adapter.validate_python(value, by_name=True)

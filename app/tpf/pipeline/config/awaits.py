@@ -48,7 +48,7 @@ class RequestConfig(Section):
 
     url: Url | None = None
     """`webhook`: the address that each request is posted to."""
-    headers: dict[str, str] = Field({}, repr=False)
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
     """`webhook`: extra headers. Take secrets from the environment, with `${NAME}`."""
     topic: str | None = None
     """`kafka`: the topic of requests."""
@@ -74,7 +74,7 @@ class TransportConfig(Section):
     """`function`: the import path of a function from request to reply."""
     request: RequestConfig = Field(default_factory=RequestConfig)
     response: ResponseConfig = Field(default_factory=ResponseConfig)
-    config: dict[str, str | int | float | bool] = Field({}, repr=False)
+    config: dict[str, str | int | float | bool] = Field(default_factory=dict, repr=False)
     """Client settings: librdkafka's for `kafka`, such as `bootstrap.servers`; `region` and
     `endpoint` for `sqs`; its own for a transport that a package adds."""
 

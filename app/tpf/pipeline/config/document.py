@@ -86,14 +86,14 @@ class PipelineConfig(Section):
     metadata: MetadataConfig = Field(default_factory=MetadataConfig)
     platform: Literal["COMPUTE"] = "COMPUTE"
     """Pipelines run on long-lived workers; `FUNCTION` is refused."""
-    connectors: dict[str, ConnectorConfig] = {}
-    sources: dict[Name, SourceConfig] = {}
+    connectors: dict[str, ConnectorConfig] = Field(default_factory=dict)
+    sources: dict[Name, SourceConfig] = Field(default_factory=dict)
     input: InputConfig = Field(default_factory=InputConfig)
-    types: dict[str, TypeConfig] = {}
-    messages: dict[str, TypeConfig] = {}
+    types: dict[str, TypeConfig] = Field(default_factory=dict)
+    messages: dict[str, TypeConfig] = Field(default_factory=dict)
     """Another name for `types`."""
     steps: tuple[StepConfig, ...] = ()
-    publish: dict[Name, TargetConfig] = {}
+    publish: dict[Name, TargetConfig] = Field(default_factory=dict)
     output: OutputConfig | None = None
     retry: RetryConfig = Field(default_factory=RetryConfig)
     max_running: Count | None = None

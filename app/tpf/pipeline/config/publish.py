@@ -30,6 +30,13 @@ class GroupingConfig(Section):
     """Groups held open at once. Further ones spill to disk."""
 
 
+class TableLocation(Section):
+    """Where a table's files are."""
+
+    warehouse: str = Field(min_length=1)
+    """A folder, or an `s3://` URL."""
+
+
 class TargetConfig(Section):
     """A place where objects are published, or a table that rows are added to."""
 
@@ -39,7 +46,7 @@ class TargetConfig(Section):
     """As for a source; `iceberg` for a table."""
     binding: str | None = None
     """The entry of `connectors` that says how to connect."""
-    location: dict[str, Any] = {}
+    location: dict[str, Any] = Field(default_factory=dict)
     """As for a source; a missing folder is created. For a table, `warehouse`: a folder or an
     `s3://` URL."""
     naming: NamingConfig = Field(default_factory=NamingConfig)
@@ -57,7 +64,7 @@ class TargetConfig(Section):
     upload: UploadOptions = Field(default_factory=UploadOptions)
     table: str | None = None
     """For a table: `namespace.name`."""
-    catalog: dict[str, str] = Field({}, repr=False)
+    catalog: dict[str, str] = Field(default_factory=dict, repr=False)
     """For a table: pyiceberg catalog properties. Unset: a SQL catalog in the pipeline's
     Postgres."""
     partition_by: tuple[str, ...] = ()

@@ -25,7 +25,7 @@ class ConnectorConfig(Section):
     """A provider's name, with or without `.objects`."""
     version: Literal[1] = 1
     """The provider's major version."""
-    config: dict[str, Any] = {}
+    config: dict[str, Any] = Field(default_factory=dict)
     """The endpoint, the account, and the names of the variables or files that hold secrets."""
 
     @field_validator("provider")
@@ -46,6 +46,14 @@ class FilterConfig(Section):
     """Whether the globs tell upper from lower case."""
     modified_after: datetime | None = None
     """A fixed start date: older objects are skipped. UTC, unless it has an offset."""
+
+    def matches(self, key: str) -> bool:
+        """Whether the globs let in a key below the prefix."""
+        from wcmatch import glob
+
+        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
+        flags |= glob.CASE if self.case_sensitive else glob.IGNORECASE
+        return glob.globmatch(key, self.include or "**", flags=flags, exclude=self.exclude or None)
 
     @field_validator("modified_after")
     @classmethod
@@ -84,9 +92,7 @@ class PollConfig(Section):
             try:
                 CronSim(schedule, datetime.now(UTC))
             except CronSimError as error:
-                raise ValueError(
-                    f'expected a cron expression like "30 7 * * *" ({error})'
-                ) from None
+                raise ValueError(f'expected cron, as in "30 7 * * *" ({error})') from None
         return schedule
 
     @field_validator("timezone")
@@ -154,7 +160,7 @@ class SourceConfig(Section):
     """`filesystem`, `s3`, `gcs`, `azure`, `sftp`, `stdio`, or one that a package adds."""
     binding: str | None = None
     """The entry of `connectors` that says how to connect."""
-    location: dict[str, Any] = {}
+    location: dict[str, Any] = Field(default_factory=dict)
     """The provider's folder, or bucket and prefix. Paths start at the pipeline file's folder."""
     filter: FilterConfig = Field(default_factory=FilterConfig)
     poll: PollConfig = Field(default_factory=PollConfig, validate_default=True)
@@ -179,7 +185,7 @@ class SelectionConfig(Section):
 
     mode: Literal["together"]
     """One poll admits the selected objects as one execution."""
-    keys: dict[str, str] = {}
+    keys: dict[str, str] = Field(default_factory=dict)
     """For each `payload_ref` field of the input, the key that fills it. All must be there."""
     into: str | None = None
     """The repeated `payload_ref` field that takes the objects not admitted before, in key order."""

@@ -96,7 +96,7 @@ class TypeConfig(Section):
     """A record, or a union of records. It needs no Python class."""
 
     fields: tuple[FieldConfig, ...] = ()
-    variants: dict[str, str] = {}
+    variants: dict[str, str] = Field(default_factory=dict)
     """For a union: the tag of each variant, and its type."""
     mappings: MappingsConfig = Field(default_factory=MappingsConfig)
 

@@ -1,0 +1,44 @@
+"""Adds to a step's plan its checkpoint, and the pipelines that get its items."""
+
+from dataclasses import replace
+
+from tpf.pipeline.findings import Place
+from tpf.pipeline.plan import HandoffPlan, StepPlan
+from tpf.pipeline.scope import Scope
+
+
+def with_handoffs(scope: Scope, at: Place, plan: StepPlan) -> StepPlan:
+    step = plan.config
+    is_checkpoint = step.checkpoint is not None or at[1] == len(scope.config.steps) - 1
+    invariants = []
+    for index, path in enumerate(step.checkpoint.invariants if step.checkpoint else ()):
+        place = (*at, "checkpoint", "invariants", index)
+        if found := scope.item_function(place, path, plan.gives, ("process",)):
+            invariants.append(found.callee)
+            if found.may_skip:
+                scope.error(place, f"{path} may give None.", "An invariant gives True or False.")
+
+    tagged = len(plan.gives.variants) > 1
+    handoffs: list[HandoffPlan] = []
+    for place, each in zip(
+        handoff_places(at, plan), (*step.branch_to, *step.observe_by), strict=True
+    ):
+        if any(each.pipeline == earlier.pipeline for earlier in handoffs):
+            scope.error(place, f'"{each.pipeline}" would get each item of this step twice.')
+        if each.policy == "PRIMARY_REQUIRED" and any(h.policy == each.policy for h in handoffs):
+            scope.error(place, "a step has one primary branch.", "Make this one AUX_REQUIRED.")
+        if each.policy == "CHECKPOINT_ONLY" and not is_checkpoint:
+            hint = 'Add "checkpoint: true" to it, or observe it with MID_STEP_TAP.'
+            scope.error(place, f'step "{step.name}" is no checkpoint.', hint)
+        handoffs.append(HandoffPlan(each.pipeline, each.policy, tagged))
+    if handoffs:
+        scope.check_storable(at, plan.gives, "go to another pipeline")
+    return replace(
+        plan, is_checkpoint=is_checkpoint, invariants=tuple(invariants), handoffs=tuple(handoffs)
+    )
+
+
+def handoff_places(at: Place, plan: StepPlan) -> list[Place]:
+    """Where each of the step's hand-offs is written."""
+    branches = [(*at, "branchTo", n) for n in range(len(plan.config.branch_to))]
+    return [*branches, *((*at, "observeBy", n) for n in range(len(plan.config.observe_by)))]

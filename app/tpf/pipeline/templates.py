@@ -1,0 +1,31 @@
+"""Checks the templates that name objects."""
+
+from collections.abc import Collection
+from string import Formatter
+
+from tpf.pipeline.findings import Findings, Place, suggest
+
+OF_EXECUTION = ("sourceKey", "sourceStem", "executionId", "date")
+OF_OUTPUT = ("groupKey", *OF_EXECUTION, "part")
+OF_FILE = ("fileName", *OF_EXECUTION)
+
+
+def placeholders(
+    findings: Findings, place: Place, template: str, known: Collection[str]
+) -> set[str]:
+    """The names that the template uses. Whatever is wrong with it is reported."""
+    try:
+        used = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError:
+        findings.error(place, f'"{template}" has an unmatched brace.', "Write {{ for a plain one.")
+        return set(known)
+    for name, spec, conversion in used:
+        if name not in known:
+            findings.error(place, f"there is no placeholder {{{name}}}.", suggest(str(name), known))
+            return set(known)
+        if conversion or (spec and (name != "date" or "{" in spec)):
+            findings.error(place, f"{{{name}}} takes no format.", "Only {date:%Y/%m/%d} does.")
+    if {"", ".", ".."} & set(template.split("/")) or "\\" in template:
+        hint = "Join names with single slashes, and use none at either end."
+        findings.error(place, f'"{template}" is not a plain key below the location.', hint)
+    return {str(name) for name, _, _ in used}
