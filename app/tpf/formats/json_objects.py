@@ -37,7 +37,7 @@ def json_objects(part: Part, faults: Faults) -> Iterator[tuple[int, dict[str, An
                 raise faults.past("max_row_bytes", "the record's size", line)
             brackets = source.count("{") + source.count("[")
             if brackets > limits.max_nesting or len(source) * 4 > limits.max_cell_bytes:
-                _check_limits(value, faults, line)
+                check_limits(value, faults, line)
             if not isinstance(value, dict):
                 problem = f"{shown(source)} is not an object, as each record must be."
             elif len(value) > limits.max_columns:
@@ -136,12 +136,12 @@ def _not_json(error: Exception, text: str) -> str:
     return f"this is not valid JSON ({error.msg.removesuffix(' at')}) {place}"
 
 
-def _check_limits(value: Any, faults: Faults, line: int, depth: int = 1) -> None:
+def check_limits(value: Any, faults: Faults, line: int, depth: int = 1) -> None:
     if isinstance(value, dict | list):
         if depth > faults.limits.max_nesting:
             raise faults.past("max_nesting", "the nesting", line)
         for inner in value.values() if isinstance(value, dict) else value:
-            _check_limits(inner, faults, line, depth + 1)
+            check_limits(inner, faults, line, depth + 1)
     elif isinstance(value, str) and is_longer(value, faults.limits.max_cell_bytes):
         raise faults.past("max_cell_bytes", "a value's size", line)
 

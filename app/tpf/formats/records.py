@@ -1,6 +1,6 @@
 """The row path: one file, in any format, as Python records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -9,7 +9,7 @@ from tpf.formats.binding import Binding
 from tpf.formats.csv_layout import find_layout
 from tpf.formats.csv_table import CsvTable, missing_trailer
 from tpf.formats.faults import Faults
-from tpf.formats.fields import column_problem, fields_of, folded, wanted_columns
+from tpf.formats.fields import Field, column_problem, fields_of, folded, wanted_columns
 from tpf.formats.json_objects import json_objects
 from tpf.formats.unpacking import TABLE_FORMATS, Part
 from tpf.formats.values import ColumnReader
@@ -18,24 +18,33 @@ Objects = Callable[[Faults], Iterator[tuple[int, dict[str, Any]]]]
 
 
 def records_of(part: Part, model: Any) -> Iterator[Any]:
-    if part.format in TABLE_FORMATS:
-        from tpf.formats.table_files import table_objects
-
-        part = replace(part, faults=replace(part.faults, unit="row"))
-        return _from_objects(part, model, partial(table_objects, part, model))
-    if part.format != "csv":
+    if part.format == "csv":
+        table = open_csv(part, model)
+        return csv_records(table, model) if table else iter(())
+    if part.format not in TABLE_FORMATS:
         return _from_objects(part, model, partial(json_objects, part))
-    table = open_csv(part, model)
-    if table is None:
-        return iter(())
-    if model is dict:
-        from tpf.formats.csv_batches import inferred_fields
+    part = replace(part, faults=replace(part.faults, unit="row"))
+    if part.format == "avro":
+        from tpf.formats.avro_files import avro_objects
 
-        fields = inferred_fields(table)
-    else:
+        return _from_objects(part, model, partial(avro_objects, part, model))
+    from tpf.formats.table_files import table_objects
+
+    return _from_objects(part, model, partial(table_objects, part, model))
+
+
+def csv_records(
+    table: CsvTable, model: Any, fields: Sequence[Field] | None = None
+) -> Iterator[Any]:
+    if model is not dict:
         fields = fields_of(model)
-    binding = Binding(model, fields, table.layout.names, table.reader, part.faults)
-    return binding.records(table.rows(part.faults))
+    elif fields is None:
+        from tpf.formats.csv_batches import SurveyedCsv
+
+        fields = SurveyedCsv(table).fields()
+    faults = table.part.faults
+    binding = Binding(model, fields, table.layout.names, table.reader, faults)
+    return binding.records(table.rows(faults))
 
 
 def open_csv(part: Part, model: Any) -> CsvTable | None:

@@ -1,0 +1,145 @@
+"""Splits a CSV file into Arrow batches of text.
+
+Arrow's parser takes each block for which it must give what `CsvTable` would. From the first other
+block on, and always for the last row, `CsvTable` does the splitting.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tpf.formats.csv_lines import PADDING, lines_of
+from tpf.formats.csv_table import CsvTable
+from tpf.formats.faults import Faults
+
+BLOCK = 2**21
+
+
+def text_batches(table: CsvTable, faults: Faults) -> Iterator[list[pa.Array]]:
+    """One array per column; an empty cell is null."""
+    delimiter, quote = table.layout.delimiter, table.part.options.csv.quote_char
+    line, rest = table.layout.skip, ""
+    with table.part.text() as text:
+        table.skip_header(text)
+        while (delimiter + quote).isascii() and len(rest) <= BLOCK and (more := text.read(BLOCK)):
+            rest += more
+            if cut := _before_last_row(rest, delimiter, quote):
+                block = rest[:cut].encode()
+                columns = _parse(table, block)
+                if columns is None:
+                    break
+                line += len(columns[0]) if quote.encode() not in block else _line_count(block)
+                rest = rest[cut:]
+                yield _without_blank_rows(columns[: len(table.layout.names)])
+        lines = lines_of(text, faults)
+        lines = chain(io.StringIO(rest + next(lines, ""), newline=""), lines)
+        yield from _gathered(cells for _, cells in table.fitting(lines, line, faults, to_end=True))
+
+
+def _before_last_row(text: str, delimiter: str, quote: str) -> int:
+    end, blank = len(text), f"{PADDING}{delimiter}{quote}\r\n"
+    while end and text[end - 1] in blank:
+        end -= 1
+    cut = text.rfind("\n", 0, end) + 1
+    quotes = text.count(quote, 0, cut) if quote in text else 0
+    while quotes % 2:
+        earlier = text.rfind("\n", 0, text.rfind(quote, 0, cut)) + 1
+        quotes -= text.count(quote, earlier, cut)
+        cut = earlier
+    return cut
+
+
+def _line_count(block: bytes) -> int:
+    lone_returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
+    return block.count(b"\n") + lone_returns
+
+
+def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
+    layout, limits = table.layout, table.part.options.limits
+    quote = table.part.options.csv.quote_char
+    quoted = quote.encode() in block
+    if block.startswith("\ufeff".encode()) or (
+        quoted and not _is_quoted_plainly(block, layout.delimiter, quote)
+    ):
+        return None
+    names = [str(position) for position in range(layout.width)]
+    try:
+        parsed = pa.csv.read_csv(
+            pa.py_buffer(block),
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            pa.csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=quote,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+            ),
+            pa.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in parsed.columns]
+    if min(limits.max_cell_bytes, limits.max_row_bytes) < len(block):
+        longest = [pc.max(pc.binary_length(column)).as_py() or 0 for column in columns]
+        row = 2 * sum(longest) + 4 * len(longest)
+        if max(longest) > limits.max_cell_bytes or row > limits.max_row_bytes:
+            return None
+    spare = any(column.null_count < len(column) for column in columns[len(layout.names) :])
+    repeats = layout.header and all(
+        name.encode() in _bytes(column) or re.fullmatch(r"column_\d+", name)
+        for name, column in zip(layout.names, columns, strict=False)
+    )
+    return None if spare or repeats or any(map(_is_padded, columns)) else columns
+
+
+def _is_quoted_plainly(block: bytes, delimiter: str, quote: str) -> bool:
+    d, q = (f"\\x{ord(mark):02x}" for mark in (delimiter, quote))
+    cells = rf"\A(?:(?:{q}(?:[^{q}]|{q}{q})*{q}|[^{q}{d}\r\n]*)[{d}\r\n])*\z"
+    return bool(pc.match_substring_regex(pa.scalar(block), cells).as_py())
+
+
+def _bytes(column: pa.Array) -> bytes:
+    data = column.buffers()[2]
+    return bytes(data.to_pybytes()) if data else b""
+
+
+def _is_padded(column: pa.Array) -> bool:
+    data = _bytes(column)
+    if b"\xa0" in data:
+        return not pc.utf8_trim(column, PADDING).equals(column)
+    return (b" " in data or b"\t" in data) and not pc.ascii_trim(column, " \t").equals(column)
+
+
+def _without_blank_rows(columns: list[pa.Array]) -> list[pa.Array]:
+    if not all(column.null_count for column in columns):
+        return columns
+    filled = columns[0].is_valid()
+    for column in columns[1:]:
+        filled = pc.or_(filled, column.is_valid())
+    return [column.filter(filled) for column in columns]
+
+
+def _gathered(rows: Iterable[list[str]]) -> Iterator[list[pa.Array]]:
+    def arrays() -> list[pa.Array]:
+        columns = zip(*held, strict=True)
+        return [pa.array([cell or None for cell in cells], pa.string()) for cells in columns]
+
+    held: list[list[str]] = []
+    size = 0
+    for cells in rows:
+        held.append(cells)
+        size += sum(map(len, cells)) + 16 * len(cells)
+        if size > BLOCK:
+            yield arrays()
+            held, size = [], 0
+    if held:
+        yield arrays()
