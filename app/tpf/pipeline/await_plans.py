@@ -74,7 +74,7 @@ def plan_await(scope: Scope, at: Place, step: StepConfig, flow: Shape | None) ->
         ),
         outbound=None,
         leaves=passing,
-        retry=step.retry or scope.config.retry,
+        retry=scope.config.retry_for(step),
         takes=entering,
         gives=emits,
     )

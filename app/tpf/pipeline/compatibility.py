@@ -45,7 +45,7 @@ class _Comparison:
         widened = (kind, wanted) == ("integer", "number") or sent["type"] == wanted
         if kind != wanted and not widened:
             return f"{where} may be {kind}, where {wanted} is expected"
-        if (allowed := _values(taken)) and not set(_values(sent) or [None]) <= set(allowed):
+        if (allowed := _values(taken)) and not set(_values(sent) or [""]) <= set(allowed):
             return f"{where} may be other than {', '.join(allowed)}"
         if kind == "array":
             return self.misfit(sent.get("items", {}), taken.get("items", {}), path)

@@ -13,7 +13,7 @@ from tpf.pipeline.input_plans import plan_input
 from tpf.pipeline.lints import lint
 from tpf.pipeline.output_plans import output_takes, plan_output, wanted_without_steps
 from tpf.pipeline.plan import Plan, StepPlan
-from tpf.pipeline.routing import check_nothing_is_forgotten
+from tpf.pipeline.routing import report_forgotten
 from tpf.pipeline.scope import Scope
 from tpf.pipeline.step_plans import first_step_takes, plan_step
 from tpf.pipeline.stores import check_stores
@@ -66,11 +66,12 @@ def _compile(scope: Scope, file: Path) -> Plan | None:
         flow = step.leaves if step else None
         steps += [step] if step else []
     steps = with_claim_checks(scope, steps)
-    if start and flow:
-        check_nothing_is_forgotten(scope, start.emits, steps, output_takes(scope))
+    if start and flow and report_forgotten(scope, start.emits, steps, output_takes(scope)):
+        flow = None
     output = plan_output(scope, flow)
     if scope.findings.errors:
         return None
-    assert start is not None and flow is not None, "a part was left out with no error"
+    assert start is not None
+    assert flow is not None
     lint(scope, steps, output)
     return Plan(config.app_name, file, config, start, tuple(steps), flow, output, warnings=())

@@ -50,7 +50,7 @@ _OTHER_NAMES = {"str": str, "int": int, "float": float, "dict": dict, "TimedOut"
 
 
 class TypeBook:
-    """A declared type is the user's class of that name, if code mentions one, or else a new model."""
+    """A declared type is the class of that name, if code mentions one, or else a new model."""
 
     def __init__(self, config: PipelineConfig, findings: Findings, folder: Folder) -> None:
         self._findings = findings
@@ -100,6 +100,8 @@ class TypeBook:
             return Any
         if unions := self._folder.unions(text):
             return unions[0]
+        for failure in self._folder.failed.values():
+            raise failure  # The name may well be in the module that did not load.
         raise Unusable(
             f'there is no type "{text}".', suggest(text, [*self.declared, *self._classes, *known])
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tpf.pipeline.config.steps import BranchConfig, ObserverConfig
 from tpf.pipeline.findings import Place
 from tpf.pipeline.plan import HandoffPlan, StepPlan
 from tpf.pipeline.scope import Scope
@@ -20,9 +21,8 @@ def with_handoffs(scope: Scope, at: Place, plan: StepPlan) -> StepPlan:
 
     tagged = len(plan.gives.variants) > 1
     handoffs: list[HandoffPlan] = []
-    for place, each in zip(
-        handoff_places(at, plan), (*step.branch_to, *step.observe_by), strict=True
-    ):
+    stated: list[BranchConfig | ObserverConfig] = [*step.branch_to, *step.observe_by]
+    for place, each in zip(handoff_places(at, plan), stated, strict=True):
         if any(each.pipeline == earlier.pipeline for earlier in handoffs):
             scope.error(place, f'"{each.pipeline}" would get each item of this step twice.')
         if each.policy == "PRIMARY_REQUIRED" and any(h.policy == each.policy for h in handoffs):

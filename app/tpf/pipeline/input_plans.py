@@ -13,6 +13,7 @@ from tpf.model.snapshot import ObjectSnapshot
 from tpf.pipeline.annotations import alternatives, required_fields
 from tpf.pipeline.config.sources import SelectionConfig, SourceConfig
 from tpf.pipeline.contracts import agreed_output, stated_contract
+from tpf.pipeline.findings import Place
 from tpf.pipeline.plan import Callee, InputForm, InputPlan
 from tpf.pipeline.scope import Scope
 from tpf.pipeline.shapes import Shape
@@ -158,12 +159,12 @@ def _plan_bundle(
         scope.error(at, "the selected objects need a record of references to go in.", hint)
         return None
     record = item.variants[0]
-    places = {(*at, "keys", name): name for name in selection.keys} or {
-        (*at, "into"): selection.into
-    }
+    places: dict[Place, str] = {(*at, "keys", name): name for name in selection.keys}
+    if selection.into:
+        places[(*at, "into")] = selection.into
     filled = {}
     for place, name in places.items():
-        own = filled[name] = scope.field(place, str(name), item)
+        own = filled[name] = scope.field(place, name, item)
         kind = scope.shape((record.fields or {}).get(own, Any))
         expected = scope.shape(list[PayloadRef] if selection.into else PayloadRef)
         if expected.outside(kind).variants:
@@ -172,7 +173,7 @@ def _plan_bundle(
         for name in sorted(required_fields(record.cls) - set(filled.values())):
             scope.error(at, f'nothing fills "{name}" of {item.name}.', "Make it optional.")
     keys = {filled[name]: key for name, key in selection.keys.items()}
-    into = filled.get(selection.into)
+    into = filled[selection.into] if selection.into else None
     return replace(plan, form=InputForm.BUNDLE, emits=item, bundle_keys=keys, bundle_into=into)
 
 

@@ -46,11 +46,12 @@ def route(
     return entering, passing
 
 
-def check_nothing_is_forgotten(
+def report_forgotten(
     scope: Scope, first: Shape, steps: Sequence[StepPlan], expected: Shape | None
-) -> None:
+) -> bool:
     """Where steps take some of a step's types, the others must not slip out unnoticed."""
-    sources = [(("input",), "the input", first)]
+    reported = len(scope.findings.errors)
+    sources: list[tuple[Place, str, Shape]] = [(("input",), "the input", first)]
     sources += [(("steps", n), f'step "{s.name}"', s.gives) for n, s in enumerate(steps)]
     for index, (place, who, gives) in enumerate(sources):
         later = steps[index:]
@@ -62,6 +63,7 @@ def check_nothing_is_forgotten(
         if left.variants and some_taken and not any(step.config.terminal for step in later):
             hint = "Add a step for it; to publish it as it is, name it in output.consumes.type."
             scope.error(place, f"{who} gives {left.name}, which no later step takes.", hint)
+    return len(scope.findings.errors) > reported
 
 
 def _way_to_reach(scope: Scope, at: Place, accepts: Shape, flow: Shape) -> str:

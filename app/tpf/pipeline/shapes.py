@@ -162,7 +162,7 @@ class Shape:
     def _tagged(self) -> dict[str, Variant]:
         """The variants that carry a tag: a union's, and any subclass of a record."""
         found = {} if self._only else {variant.tag: variant for variant in self.variants}
-        pending = [variant.cls for variant in self.variants if variant.fields]
+        pending: list[Any] = [variant.cls for variant in self.variants if variant.fields]
         while pending:
             parent = pending.pop()
             for child in parent.__subclasses__() if parent is not dict else ():

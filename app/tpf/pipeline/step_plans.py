@@ -100,7 +100,7 @@ def _plan_service(scope: Scope, at: Place, step: StepConfig, flow: Shape | None)
         awaits=None,
         outbound=None,
         leaves=routed[1],
-        retry=step.retry or scope.config.retry,
+        retry=scope.config.retry_for(step),
         takes=routed[0],
         gives=emits,
         files=FilePlan(staged, returned) if staged else None,

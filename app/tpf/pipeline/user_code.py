@@ -34,7 +34,7 @@ class Folder:
         self._builtins = {**vars(builtins), "__import__": self._import_statement}
         self._own: dict[str, bool] = {}
         self._named: dict[str, ModuleType] = {}
-        self._failed: dict[str, Unusable] = {}
+        self.failed: dict[str, Unusable] = {}
         spec = ModuleSpec(self._package, None, is_package=True)
         spec.submodule_search_locations = [str(path)]
         sys.modules[self._package] = module_from_spec(spec)
@@ -73,14 +73,14 @@ class Folder:
         return spec
 
     def _module(self, name: str) -> ModuleType:
-        if name in self._failed:
-            raise self._failed[name]
+        if name in self.failed:
+            raise self.failed[name]
         try:
             # Standard output is for results.
             with redirect_stdout(sys.stderr):
                 return self._named.setdefault(name, import_module(self._private(name)))
         except (Exception, SystemExit) as error:
-            raise self._failed.setdefault(name, self._explain(name, error)) from None
+            raise self.failed.setdefault(name, self._explain(name, error)) from None
 
     def _explain(self, name: str, error: BaseException) -> Unusable:
         if isinstance(error, ModuleNotFoundError) and error.name == name:

@@ -122,6 +122,6 @@ class AwaitConfig(Section):
     @classmethod
     def _people_have_no_window(cls, given: object) -> object:
         match given:
-            case {"transport": {"type": "interaction-api"}, **rest} if "max_in_flight" not in rest:
+            case {"transport": {"type": "interaction-api"}} if isinstance(given, dict):
                 return {"maxInFlight": None, **given}
         return given

@@ -118,6 +118,11 @@ class PipelineConfig(Section):
             raise ValueError("ingest and publish need long-lived workers, so remove this key")
         return platform
 
+    def retry_for(self, step: StepConfig) -> RetryConfig:
+        """The pipeline's settings, with those that the step states in their place."""
+        own = step.retry.model_dump(exclude_unset=True) if step.retry else {}
+        return self.retry.model_copy(update=own)
+
     def connection(self, section: SourceConfig | TargetConfig) -> dict[str, Any]:
         """The `config` of the connector that a source or target is bound to."""
         return self.connectors[section.binding].config if section.binding else {}

@@ -1,6 +1,8 @@
 """Where objects come from, and what the pipeline makes of them."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -34,12 +36,23 @@ class ConnectorConfig(Section):
         return provider.removesuffix(".objects")
 
 
+@cache
+def _matcher(
+    include: tuple[str, ...], exclude: tuple[str, ...], case_sensitive: bool
+) -> Callable[[str], bool]:
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
+    flags |= glob.CASE if case_sensitive else glob.IGNORECASE
+    return glob.compile(include or "**", flags=flags, exclude=exclude or None).match
+
+
 class FilterConfig(Section):
     """Which objects are inputs. Dot-files and temporary names never are."""
 
     include: tuple[str, ...] = ()
     """Globs on the key below the prefix: `*` stays in one folder, `**/` is any number of
-    folders. None means all."""
+    folders. Unset: all."""
     exclude: tuple[str, ...] = ()
     """Globs for keys to leave out."""
     case_sensitive: bool = False
@@ -49,11 +62,7 @@ class FilterConfig(Section):
 
     def matches(self, key: str) -> bool:
         """Whether the globs let in a key below the prefix."""
-        from wcmatch import glob
-
-        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
-        flags |= glob.CASE if self.case_sensitive else glob.IGNORECASE
-        return glob.globmatch(key, self.include or "**", flags=flags, exclude=self.exclude or None)
+        return _matcher(self.include, self.exclude, self.case_sensitive)(key)
 
     @field_validator("modified_after")
     @classmethod

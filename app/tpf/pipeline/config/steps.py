@@ -72,7 +72,7 @@ class StepConfig(Section):
     on_error: Literal["fail", "reject"] = "fail"
     """Whether an exception fails the attempt, or sets the item aside."""
     retry: RetryConfig | None = None
-    """In place of the pipeline's `retry`."""
+    """Overrides the pipeline's `retry`, key by key."""
     on_timeout: Literal["fail", "emit"] = "fail"
     """For an await step: `emit` passes on a `tpf.TimedOut` that holds the request."""
     idempotency: IdempotencyConfig | None = None
