@@ -129,12 +129,19 @@ def test_faults_of_every_kind_are_reported_together(compiling):
         ("payload:", 'naming: {keyTemplate: "../{groupKey}"}\n    payload:', "not a plain key"),
         ("payload:", 'naming: {keyTemplate: "{groupKey"}\n    payload:', "unmatched brace"),
         ("payload:", "upload: {objectSizeBytes: 9}\n    payload:", "needs {part}"),
+        ("payload:", 'naming: {keyTemplate: "{groupKey}{part:s}"}\n    payload:', "this format"),
         ("payload:", "partitionBy: [id]\n    payload:", "no effect on an object target"),
         ("to: outbox", "to: outbox, consumes: {typeName: Payment}", "takes Payment, but is given"),
     ],
 )
 def test_one_mistake_is_one_problem(compiling, old, new, expected):
     assert expected in compiling.only_problem(edited(old, new))
+
+
+def test_a_step_overrides_the_retry_settings_key_by_key(compiling):
+    text = edited("steps.parse", "steps.parse, retry: {attempts: 2}") + "retry: {backoff: PT1S}"
+    retries = [step.retry for step in compiling.plan(text).steps[:2]]
+    assert [(retry.attempts, retry.backoff) for retry in retries] == [(2, 1), (4, 1)]
 
 
 def test_streaming_needs_fields(compiling):
@@ -195,7 +202,7 @@ def test_annotations_give_the_cardinality(compiling, code, cardinality, is_async
         ("def it(p: list[Payment]) -> Result: ...", "annotate them as Iterator[Payment]"),
         ("async def it(p: Iterator[Payment]) -> Result: ...", "wrong kind of stream"),
         ("class it:\n def __init__(s, a): ...\n def process(s, p) -> str: ...", "no arguments"),
-        ("it = 3", "is a int"),
+        ("it = 3", "Name a function or a class"),
         ("def it(:", "SyntaxError"),
         ("import absent_package", "No module named 'absent_package'"),
         ("raise SystemExit(3)", "steps.py, line 32"),
@@ -282,7 +289,7 @@ def test_mappers_are_checked_and_planned(compiling):
     ("setting", "expected"),
     [
         ("payload: {contentType: text/csv; charset=utf-8}", ("csv", None, "newVersion")),
-        ('naming: {keyTemplate: "{groupKey}.jsonl.gz"}', ("jsonl", "gzip", "newVersion")),
+        ('naming: {keyTemplate: "{groupKey}{part:03d}.jsonl.gz"}', ("jsonl", "gzip", "newVersion")),
         ("naming: {keyTemplate: latest.json}", ("json", None, "overwrite")),
     ],
 )

@@ -221,7 +221,7 @@ def test_coerce_builds_dicts_and_names_what_it_cannot_take():
     assert STATUS.coerce(item) is item
     assert STATUS.coerce({"Declined": ONE}) == Declined(**ONE)
     assert Shape.of(list[Approved]).coerce([ONE]) == [item]
-    with pytest.raises(PermanentError, match=r"Expected Approved \| Declined, but got a str"):
+    with pytest.raises(PermanentError, match=r"Expected Approved \| Declined, but got str"):
         STATUS.coerce("a")
     with pytest.raises(PermanentError, match='"amount": Field required'):
         Shape.of(Approved).coerce({"id": "a"})

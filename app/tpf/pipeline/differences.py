@@ -17,8 +17,8 @@ def difference(written: Any, read: Any, path: str = "") -> str | None:
         found = (difference(before[k], after[k], f"{path}.{k}".lstrip(".")) for k in before)
         return next(filter(None, found), None)
     if type(written) is type(read):
-        return f"{where}, a {type(written).__name__}, would come back changed"
-    return f"{where}, a {type(written).__name__}, would come back as a {type(read).__name__}"
+        return f"{where} would come back changed"
+    return f"{where} would come back as {type(read).__name__}, not {type(written).__name__}"
 
 
 def _same_kind(written: Any, read: Any) -> bool:

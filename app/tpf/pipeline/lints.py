@@ -111,4 +111,7 @@ def _sample_keys(source: SourceConfig, template: str) -> Iterator[str]:
 
 
 def _passes(source: SourceConfig, key: str) -> bool:
-    return not any(part.startswith(".") for part in key.split("/")) and source.filter.matches(key)
+    rules = source.filter
+    if re.search(r"(^|/)\.", key) or (rules.exclude and rules.compile(*rules.exclude).match(key)):
+        return False
+    return not rules.include or bool(rules.compile(*rules.include).match(key))

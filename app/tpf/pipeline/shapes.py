@@ -88,7 +88,7 @@ class Shape:
         except ValueError as error:
             found = f"a dict that does not fit: {_brief(error)}"
             raise PermanentError(f"Expected {self.name}, but got {found}.") from None
-        found = "None" if value is None else f"a {type(value).__name__}"
+        found = "None" if value is None else type(value).__name__
         raise PermanentError(f"Expected {self.name}, but got {found}.")
 
     def dump(self, value: Any) -> bytes:
@@ -184,7 +184,7 @@ class Shape:
         for cls in self.classes:
             if isinstance(value, cls) and cls in self._writers:
                 return self._writers[cls]
-        raise PermanentError(f"Expected {self.name}, but got a {type(value).__name__}.")
+        raise PermanentError(f"Expected {self.name}, but got {type(value).__name__}.")
 
     def _read(self, data: bytes) -> Any:
         if self._readers:

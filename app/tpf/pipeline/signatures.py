@@ -76,7 +76,7 @@ def _callable(path: str, found: Any, methods: Sequence[str]) -> tuple[type | Non
     if not isinstance(found, type):
         if method or callable(found):
             return None, getattr(found, method) if method else found
-        raise Unusable(f"{path} is a {type(found).__name__}.", "Name a function or a class.")
+        raise Unusable(f"{path} cannot be called.", "Name a function or a class.")
     if method is None:
         raise Unusable(f"the class {path} has no method {' or '.join(methods)}.", "")
     function = getattr(found, method)

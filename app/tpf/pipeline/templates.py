@@ -1,5 +1,6 @@
 """Checks the templates that name objects."""
 
+import re
 from collections.abc import Collection
 from string import Formatter
 
@@ -8,6 +9,8 @@ from tpf.pipeline.findings import Findings, Place, suggest
 OF_EXECUTION = ("sourceKey", "sourceStem", "executionId", "date")
 OF_OUTPUT = ("groupKey", *OF_EXECUTION, "part")
 OF_FILE = ("fileName", *OF_EXECUTION)
+
+_FORMATS = {"date": r"[^{}]+", "part": r"(0[1-9])?d?"}
 
 
 def placeholders(
@@ -23,8 +26,9 @@ def placeholders(
         if name not in known:
             findings.error(place, f"there is no placeholder {{{name}}}.", suggest(str(name), known))
             return set(known)
-        if conversion or (spec and (name != "date" or "{" in spec)):
-            findings.error(place, f"{{{name}}} takes no format.", "Only {date:%Y/%m/%d} does.")
+        if conversion or (spec and not re.fullmatch(_FORMATS.get(name, ""), spec)):
+            hint = "Only dates and parts have one, as in {date:%Y/%m/%d} and {part:03d}."
+            findings.error(place, f"{{{name}}} does not take this format.", hint)
     if {"", ".", ".."} & set(template.split("/")) or "\\" in template:
         hint = "Join names with single slashes, and use none at either end."
         findings.error(place, f'"{template}" is not a plain key below the location.', hint)

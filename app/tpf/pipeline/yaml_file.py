@@ -49,7 +49,10 @@ def read_yaml(file: Path, findings: Findings) -> dict[str, Any] | None:
 
 
 def _syntax_problem(error: YAMLError) -> tuple[int, str, str]:
-    hint = 'Indent with spaces, and put quotes around a value that holds * { } [ ] or ": ".'
+    hint = (
+        "Use plain spaces, not tabs or no-break spaces, "
+        'and put quotes around a value that holds * { } [ ] or ": ".'
+    )
     if not isinstance(error, MarkedYAMLError):
         return 1, f"this is not valid YAML: {error}.", hint
     mark = error.problem_mark or error.context_mark

@@ -1,8 +1,7 @@
 """Where objects come from, and what the pipeline makes of them."""
 
-from collections.abc import Callable
+import re
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -36,17 +35,6 @@ class ConnectorConfig(Section):
         return provider.removesuffix(".objects")
 
 
-@cache
-def _matcher(
-    include: tuple[str, ...], exclude: tuple[str, ...], case_sensitive: bool
-) -> Callable[[str], bool]:
-    from wcmatch import glob
-
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
-    flags |= glob.CASE if case_sensitive else glob.IGNORECASE
-    return glob.compile(include or "**", flags=flags, exclude=exclude or None).match
-
-
 class FilterConfig(Section):
     """Which objects are inputs. Dot-files and temporary names never are."""
 
@@ -60,9 +48,13 @@ class FilterConfig(Section):
     modified_after: datetime | None = None
     """A fixed start date: older objects are skipped. UTC, unless it has an offset."""
 
-    def matches(self, key: str) -> bool:
-        """Whether the globs let in a key below the prefix."""
-        return _matcher(self.include, self.exclude, self.case_sensitive)(key)
+    def compile(self, *patterns: str) -> re.Pattern[str]:
+        """An expression that matches the keys, below the prefix, that any of these globs does."""
+        from wcmatch import glob
+
+        flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+        flags |= glob.CASE if self.case_sensitive else glob.IGNORECASE
+        return re.compile("|".join(glob.translate(list(patterns), flags=flags)[0]))
 
     @field_validator("modified_after")
     @classmethod
