@@ -96,7 +96,7 @@ messages:
   Parsed:
     fields:
       - {{number: 1, name: docId, type: string}}
-      - {{number: 2, name: text, type: string, optional: true, referenceable: {{refField: textRef}}}}
+      - {{name: text, type: string, optional: true, referenceable: {{refField: textRef}}}}
       - {{number: 3, name: textRef, type: payload_ref, optional: true}}
 steps:
   - {{name: Read, service: steps.read}}

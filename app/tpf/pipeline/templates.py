@@ -26,7 +26,7 @@ def placeholders(
         if name not in known:
             findings.error(place, f"there is no placeholder {{{name}}}.", suggest(str(name), known))
             return set(known)
-        if conversion or (spec and not re.fullmatch(_FORMATS.get(name, ""), spec)):
+        if conversion or (spec and not re.fullmatch(_FORMATS.get(str(name), ""), spec)):
             hint = "Only dates and parts have one, as in {date:%Y/%m/%d} and {part:03d}."
             findings.error(place, f"{{{name}}} does not take this format.", hint)
     if {"", ".", ".."} & set(template.split("/")) or "\\" in template:
