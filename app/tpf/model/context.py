@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from tpf.model.reference import PayloadRef
@@ -39,13 +39,12 @@ class Context:
     """`reject(item, reason)` sets an item aside, stored with its payload."""
     materialize: Callable[[PayloadRef, int], bytes]
     """`materialize(ref, max_bytes)` returns the verified bytes of a reference."""
+    _logger: Callable[[], Any] = field(repr=False)
 
     @property
     def log(self) -> Any:
         """A structlog logger that carries the execution's id."""
-        import structlog
-
-        return structlog.get_logger().bind(execution_id=self.execution_id)
+        return self._logger().bind(execution_id=self.execution_id)
 
 
 current_context: ContextVar[Callable[[], Context] | None] = ContextVar("context", default=None)

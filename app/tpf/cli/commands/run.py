@@ -1,0 +1,26 @@
+"""`tpf run`: polls once, and works until there is nothing left to do."""
+
+import typer
+
+from tpf.cli.launch import AcceptChanges, Files, Json, Processes, launch
+from tpf.workers.child import cores
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    files: Files,
+    as_json: Json = False,
+    processes: Processes = None,
+    accept_changes: AcceptChanges = False,
+) -> None:
+    """Poll once, then work until every execution has ended or waits for a person."""
+    with launch(files, processes or cores(), "warning") as launched:
+        import uvloop
+
+        from tpf.cli.one_run import run_once
+
+        summary = uvloop.run(run_once(launched, accept_changes))
+    summary.show(as_json)
+    raise typer.Exit(summary.exit_status())

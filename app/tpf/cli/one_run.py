@@ -1,0 +1,85 @@
+"""Drives `tpf run` from the poll to the summary."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic
+from uuid import UUID
+
+from tpf.cli.launch import Launch
+from tpf.cli.summary import Summary, summarize
+from tpf.ingest.poll import PollReport
+from tpf.model.errors import Outage, UsageError
+from tpf.store import pipelines, progress, recovery
+from tpf.workers.node import Node, Stop
+from tpf.workers.supervisor import Supervisor
+
+_DATABASE_PATIENCE = 30
+
+
+async def run_once(launched: Launch, accept_changes: bool) -> Summary:
+    stop = Stop()
+    async with Node.open(launched.settings, launched.plans, accept_changes=accept_changes) as node:
+        database, ids = node.database, [pipeline.id for pipeline in node.pipelines]
+        await database.run(recovery.end_outage_waits, ids)
+        followed = set(await database.run(progress.live, ids))
+        reports: dict[str, PollReport] = {}
+        errors: list[str] = []
+        async with node.working(launched.children, launched.spawn, stop, "warning") as supervisor:
+            pollers = node.pollers()
+
+            async def poll(name: str, pipeline_id: int) -> None:
+                try:
+                    if name in pollers and not await database.run(pipelines.is_paused, pipeline_id):
+                        reports[name] = await pollers[name].poll_settled()
+                        followed.update(reports[name].admitted)
+                except Outage as error:
+                    errors.append(str(error))
+
+            await asyncio.gather(*(poll(p.plan.name, p.id) for p in node.pipelines))
+            await _until_done(node, supervisor, stop, followed)
+            interrupted = stop.asked.is_set()
+        return await summarize(node, reports, followed, errors, interrupted)
+
+
+async def _until_done(node: Node, supervisor: Supervisor, stop: Stop, followed: set[UUID]) -> None:
+    ids = [pipeline.id for pipeline in node.pipelines]
+    in_order = [p.id for p in node.pipelines if p.plan.config.order == "arrival"]
+    started = reached = monotonic()
+    with _progress_bar(len(followed)) as show:
+        while not stop.asked.is_set():
+            if supervisor.unfit:
+                raise UsageError("The workers could not load the pipeline.")
+            try:
+                if not await node.database.run(progress.has_work, ids, in_order):
+                    return
+                if show is not None:
+                    show(*await node.database.run(progress.count_live, ids))
+                reached = monotonic()
+            except Outage:
+                if monotonic() - reached > _DATABASE_PATIENCE:
+                    raise
+            with suppress(TimeoutError):
+                wait = min(0.02 + (monotonic() - started) / 50, 0.25)
+                await asyncio.wait_for(stop.asked.wait(), wait)
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[int, int, int], None] | None]:
+    if not sys.stderr.isatty() or not total:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        executions = bar.add_task("Executions", total=total)
+        replies = bar.add_task("Replies", visible=False)
+
+        def show(live: int, requests: int, settled: int) -> None:
+            bar.update(executions, completed=max(0, total - live))
+            bar.update(replies, total=requests, completed=settled, visible=requests > 0)
+
+        yield show

@@ -1,0 +1,239 @@
+"""The two phases of publishing: reserve the keys under the fence, then make the outputs visible.
+
+Small publications to free keys, which is nearly all of them, go through both phases in batches.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from uuid import UUID
+
+from tpf.connectors.protocol import Staged
+from tpf.flow.bridges import in_thread
+from tpf.flow.group_commit import GroupCommit
+from tpf.flow.spool import PAGE
+from tpf.model.claim import Claim
+from tpf.model.errors import PermanentError, RetryAfter
+from tpf.publish.delivery import Delivery, conflict
+from tpf.publish.naming import REPLACED
+from tpf.publish.target import MANIFEST, Draft, Output, Publication, Target, new_outputs
+from tpf.store import publications, staging
+from tpf.store.database import Database
+from tpf.store.publications import Busy, Holder, Outdated, Reservation, Row
+from tpf.telemetry import logs, metrics
+
+_BATCHED_OUTPUTS = 50
+_BUSY_SECONDS = 5
+
+
+class Publisher:
+    def __init__(
+        self,
+        database: Database,
+        worker_id: UUID,
+        pipeline: str,
+        pipeline_id: int,
+        targets: Mapping[str, Target],
+    ) -> None:
+        self.targets = targets
+        self.littered = False
+        """Whether staging may have been left behind, for a sweep to find."""
+        self._database = database
+        self._worker_id = worker_id
+        self._tag = worker_id.hex
+        self._pipeline_id = pipeline_id
+        self._labels = {
+            name: {"pipeline": pipeline, "target": name, "provider": target.store.provider}
+            for name, target in targets.items()
+        }
+        self._reserving = GroupCommit(self._reserve_batch, limit=500)
+        self._committing = GroupCommit(self._commit_batch, limit=500)
+
+    def draft(
+        self, publication: Publication, target: Target, key: str, family: str, kind: str | None
+    ) -> Draft:
+        def record(note: str) -> None:
+            arguments = (self._worker_id, publication.claim, target.name, note)
+            publication.notes.append(self._database.call(staging.note, *arguments))
+
+        return Draft(publication, target, key, family, kind, self._tag, record)
+
+    def look_ahead(self, publication: Publication) -> None:
+        """Blocks. With several outputs, a taken key must be found before any becomes visible."""
+        if 1 < len(publication.outputs) <= _BATCHED_OUTPUTS:
+            publication.contested = any(
+                self.targets[output.target].store.stat(output.staged.key)
+                for output in publication.outputs
+            )
+
+    def discard(self, outputs: Iterable[Output]) -> None:
+        """Blocks, and never raises."""
+        for output in outputs:
+            try:
+                self.targets[output.target].store.discard(output.staged)
+            except Exception as error:
+                self.littered = True
+                logs.warning("staging.left", **self._labels[output.target], error=str(error))
+                return
+
+    async def withdraw(self, publication: Publication) -> None:
+        """Destroys staging that was never reserved."""
+        await in_thread(self.discard, publication.outputs)
+
+    async def publish(self, publication: Publication, totals: str | None) -> None:
+        """Takes charge of the staging: afterwards it is visible, recorded or destroyed."""
+        started = time.monotonic()
+        try:
+            try:
+                plain = await self._reserve(publication, totals)
+            except Exception:
+                # An answer may have been lost, and then a successor needs the staging.
+                arguments = (publication.claim.id, publication.round)
+                if not await self._database.insist(publications.is_reserved, *arguments):
+                    await self.withdraw(publication)
+                raise
+            done = await self._committing.submit(publication) if plain else frozenset()
+            if not plain or len(done) < len(publication.outputs):
+                await self._deliver(publication, not plain, done)
+        except Exception:
+            await in_thread(self.discard, (o for o in publication.outputs if not o.staged.handle))
+            for name in {output.target for output in publication.outputs}:
+                metrics.count("object_publish_failed", **self._labels[name])
+            raise
+        if publication.notes:
+            await self._database.insist(staging.forget, publication.notes)
+        self._count(publication, time.monotonic() - started)
+
+    async def recorded(self, claim: Claim) -> Publication:
+        """The round that an earlier run reserved and did not finish."""
+        assert claim.publishing is not None
+        publication, after = Publication(claim, claim.publishing), 0
+        while rows := await self._database.run(
+            publications.rows_of, claim.id, claim.publishing, after, PAGE
+        ):
+            after = rows[-1].position
+            for row in rows:
+                if row.target not in self.targets:
+                    raise PermanentError(
+                        f'It was publishing to the target "{row.target}", which the pipeline no '
+                        "longer has. Restore the target, then retry."
+                    )
+                publication.outputs.append(Output.from_row(row))
+        return publication
+
+    async def finish(self, publication: Publication) -> None:
+        started = time.monotonic()
+        await self._deliver(publication, False, frozenset())
+        self._count(publication, time.monotonic() - started)
+
+    def sweep(self, worker_id: UUID) -> None:
+        """Blocks. Removes what a dead worker staged and no publication needs."""
+        for name, target in self.targets.items():
+            notes, keep = self._database.call(staging.left_by, worker_id, self._pipeline_id, name)
+            target.store.sweep(worker_id.hex, list(notes.values()), keep)
+            self._database.call(staging.forget, list(notes))
+
+    async def _deliver(self, publication: Publication, check: bool, done: frozenset[int]) -> None:
+        delivery = Delivery(self._database, self.targets, publication)
+        await in_thread(partial(delivery.run, check_first=check, done=done))
+
+    async def _reserve(self, publication: Publication, totals: str | None) -> bool:
+        """Returns whether the keys were free, so that nothing is expected at them."""
+        reservation = Reservation(
+            publication.claim, publication.round, publication.families, totals
+        )
+        if len(publication.outputs) <= _BATCHED_OUTPUTS and not publication.contested:
+            if await self._reserving.submit((reservation, publication)):
+                return True
+        else:
+            for page in publication.outputs.pages():
+                await in_thread(self._persist, page)
+        patience = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                await self._database.insist(
+                    publications.reserve,
+                    reservation,
+                    lambda: ([o.row() for o in page] for page in publication.outputs.pages()),
+                    partial(self._may_take, publication.claim),
+                )
+                return False
+            except Busy:
+                if time.monotonic() > patience:
+                    raise RetryAfter(5, "Another execution is publishing to its keys.") from None
+                await asyncio.sleep(0.05)
+            except Outdated:
+                await self._step_aside(publication)
+
+    def _may_take(self, claim: Claim, row: Row, holder: Holder) -> None:
+        target = self.targets[row.target]
+        address = target.store.address(row.key)
+        if (holder.execution_id, holder.fence) == (claim.id, claim.fence):
+            raise conflict(
+                f"Two outputs of this execution would both be {address}. "
+                "Use a key template that keeps them apart."
+            )
+        if target.on_conflict == "overwrite" or holder.execution_id == claim.id:
+            return
+        if holder.owner != claim.source_key:
+            raise conflict(
+                f"{address} belongs to the source {holder.owner}. Use a naming.keyTemplate that "
+                "keeps sources apart, such as one with {sourceStem}."
+            )
+        if target.on_conflict == "fail":
+            raise conflict(f"{address} was published before, and the target has onConflict: fail.")
+        if holder.arrival > claim.arrival:
+            raise Outdated
+
+    async def _step_aside(self, publication: Publication) -> None:
+        """The latest version holds the keys, so these outputs go straight under `.replaced/`."""
+        await self._database.insist(publications.set_flag, publication.claim, "outdated")
+        if any(output.staged.key_is_fixed for output in publication.outputs):
+            raise RetryAfter(0, "A later version of its source has published already.")
+        moved = new_outputs()
+        for output in publication.outputs:
+            target = self.targets[output.target]
+            output.staged.key = target.aside(output.staged.key, publication.round)
+            moved.append(output._replace(family=REPLACED))
+        publication.outputs = moved
+        publication.families.clear()
+
+    def _persist(self, outputs: Iterable[Output]) -> None:
+        by_target: dict[str, list[Staged]] = defaultdict(list)
+        for output in outputs:
+            by_target[output.target].append(output.staged)
+        for name, staged in by_target.items():
+            self.targets[name].store.persist(staged)
+
+    async def _reserve_batch(self, batch: list[tuple[Reservation, Publication]]) -> list[bool]:
+        await in_thread(self._persist, [o for _, p in batch for o in p.outputs])
+        rows = [(reservation, [o.row() for o in p.outputs]) for reservation, p in batch]
+        return await self._database.insist(publications.reserve_free, self._pipeline_id, rows)
+
+    async def _commit_batch(self, batch: list[Publication]) -> list[frozenset[int]]:
+        return await in_thread(self._commit_to_free_keys, batch)
+
+    def _commit_to_free_keys(self, batch: Sequence[Publication]) -> list[frozenset[int]]:
+        """The positions that became visible. `Delivery` sees to the others, and to manifests."""
+        done: list[list[int]] = [[] for _ in batch]
+        by_target: dict[str, list[tuple[list[int], Output]]] = defaultdict(list)
+        for positions, publication in zip(done, batch, strict=True):
+            for output in publication.outputs:
+                if output.items != MANIFEST:
+                    by_target[output.target].append((positions, output))
+        for name, writes in by_target.items():
+            errors = self.targets[name].store.commit([(o.staged, None) for _, o in writes])
+            for (positions, output), error in zip(writes, errors, strict=True):
+                if error is None:
+                    positions.append(output.position)
+        return list(map(frozenset, done))
+
+    def _count(self, publication: Publication, seconds: float) -> None:
+        for output in publication.outputs:
+            labels = self._labels[output.target]
+            metrics.count("object_publish_published", **labels)
+            metrics.count("object_publish_published_bytes", output.size, **labels)
+            metrics.count("object_publish_grouped_items", max(output.items, 0), **labels)
+            metrics.observe("object_publish_write_duration_seconds", seconds, **labels)

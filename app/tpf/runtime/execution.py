@@ -1,0 +1,165 @@
+"""One run of one execution: its steps on a thread, then its ending on the event loop."""
+
+from contextlib import suppress
+
+from tpf.awaits.reading import Parked
+from tpf.awaits.stage import resume
+from tpf.flow.bridges import in_thread
+from tpf.flow.scope import INPUT, Failure, Interrupted, Scope, Stream
+from tpf.ingest.identity import decode_objects
+from tpf.model.claim import Claim, LeaseLost
+from tpf.model.errors import PermanentError, RetryAfter, VersionGone
+from tpf.model.status import Status
+from tpf.publish.delivery import NotStaged
+from tpf.publish.target import Publication
+from tpf.runtime.endings import ending_of
+from tpf.runtime.outputs import keep_results
+from tpf.runtime.pipeline import Pipeline
+from tpf.runtime.reporting import report
+from tpf.store import admissions, journal, publications, units
+from tpf.store.claims import Ending
+from tpf.store.database import Tx
+
+
+class Run:
+    __slots__ = ("_concluding", "_unwound", "claim", "pipeline", "publication", "scope")
+
+    def __init__(self, pipeline: Pipeline, claim: Claim) -> None:
+        self.pipeline = pipeline
+        self.claim = claim
+        self.scope = Scope(
+            claim, pipeline.step_names, pipeline.write_journal, pipeline.materializer.read
+        )
+        self.publication: Publication | None = None
+        self._concluding = False
+        self._unwound = False
+
+    def work(self) -> None:
+        """Blocks while the steps run and their output is staged. Never raises."""
+        pipeline, scope = self.pipeline, self.scope
+        if self.claim.publishing is not None:
+            return
+        slot, stream = pipeline.worker.board.post(self.claim.id), None
+        try:
+            stream = self._stream()
+            if pipeline.output is None:
+                keep_results(pipeline.plan, stream, scope)
+            else:
+                self.publication = Publication(self.claim)
+                source = pipeline.below_prefix(self.claim.source_key)
+                pipeline.output(stream, scope, self.publication, source)
+                pipeline.publisher.look_ahead(self.publication)
+            pipeline.check_rejects(scope)
+        except Interrupted:
+            pass
+        except BaseException as error:
+            scope.stop(error)
+        finally:
+            if scope.failure is not None:
+                self._unwind(stream)
+            for cleanup in reversed(scope.cleanups):
+                cleanup()
+            pipeline.worker.board.clear(slot)
+
+    def interrupt(self) -> None:
+        """Stops the steps at their next item, since the claim no longer stands."""
+        if not self._concluding:
+            self.scope.stop(LeaseLost())
+
+    def _unwind(self, stream: Stream | None) -> None:
+        self._unwound = True
+        if stream is not None:
+            with suppress(BaseException):
+                stream.close()
+        if self.publication is not None:
+            self.pipeline.publisher.discard(self.publication.outputs)
+            self.pipeline.publisher.littered |= bool(self.publication.notes)
+
+    def _stream(self) -> Stream:
+        """Starts after the last sealed await: the steps before it never run again."""
+        pipeline, scope, start = self.pipeline, self.scope, 0
+        sealed = pipeline.worker.database.call(self._rewind) if self.claim.fence > 1 else None
+        if sealed is None:
+            stream = pipeline.input(scope)
+        else:
+            gate = next(gate for gate in pipeline.gates if gate.id == sealed.gate_id)
+            scope.restore_totals(sealed.totals or "[]")
+            totals = scope.totals[gate.index]
+            totals.emitted = totals.rejected = 0
+            stream, start = resume(gate, sealed, scope), gate.index + 1
+        for stage in pipeline.stages[start:]:
+            stream = stage(stream, scope)
+        return stream
+
+    async def _rewind(self, tx: Tx) -> units.Unit | None:
+        index_of = {gate.id: gate.index for gate in self.pipeline.gates}
+        found = await units.keep_sealed(tx, self.claim, list(index_of))
+        last = max(found, key=lambda unit: index_of[unit.gate_id], default=None)
+        await journal.erase_from(tx, self.claim.id, index_of[last.gate_id] if last else INPUT)
+        return last
+
+    async def conclude(self) -> None:
+        """Publishes and records the outcome. Waits out any outage of the database."""
+        pipeline, claim, scope = self.pipeline, self.claim, self.scope
+        totals = scope.totals_json() if claim.publishing is None else None
+        self._concluding = True
+        try:
+            if scope.journal:
+                try:
+                    await pipeline.journal.submit((claim, scope.journal))
+                except Exception as error:
+                    scope.stop(error)
+            if scope.failure is None:
+                await self._publish(totals)
+            elif self.publication is not None and not self._unwound:
+                await pipeline.publisher.withdraw(self.publication)
+        except NotStaged:
+            scope.stop(RetryAfter(0, "Its output was lost with a worker, and is made again."))
+        except Exception as error:
+            scope.stop(error)
+        if scope.failure is None:
+            ending: Ending | None = Ending(claim.id, claim.fence, Status.SUCCEEDED, totals)
+        else:
+            ending = await self._ending_of(scope.failure, totals)
+        if ending is not None and await pipeline.endings.submit(ending):
+            report(pipeline.plan, scope, ending)
+            if ending.wait is not None:
+                pipeline.worker.hints.fire("due")
+
+    async def _publish(self, totals: str | None) -> None:
+        publisher = self.pipeline.publisher
+        if self.claim.publishing is not None:
+            self.publication = await publisher.recorded(self.claim)
+            if not self.claim.delivered:
+                await publisher.finish(self.publication)
+        elif self.publication is not None:
+            await publisher.publish(self.publication, totals)
+        if self.publication is not None and self.pipeline.on_published is not None:
+            database = self.pipeline.worker.database
+            await database.insist(publications.set_flag, self.claim, "delivered")
+            await in_thread(self.pipeline.on_published, self.scope, self.publication)
+
+    async def _ending_of(self, failure: Failure, totals: str | None) -> Ending | None:
+        """None if there is nothing more to record."""
+        database, error = self.pipeline.worker.database, failure.error
+        if isinstance(error, LeaseLost):
+            return None
+        if isinstance(error, Parked):
+            with suppress(LeaseLost):
+                await database.insist(units.park, self.claim, error.unit, totals or "[]")
+            return None
+        if isinstance(error, VersionGone) and self.claim.objects is not None:
+            return await self._superseded(totals)
+        return ending_of(self.pipeline.plan, self.claim, failure, totals)
+
+    async def _superseded(self, totals: str | None) -> Ending:
+        database, claim = self.pipeline.worker.database, self.claim
+        keys = [version.key for version in decode_objects(claim.objects or b"[]")]
+        await database.insist(admissions.forget, claim.pipeline_id, keys)
+        message = f"{claim.source_key} was replaced or removed before it had been read."
+        has_sent = await database.insist(units.has_sent, claim.id)
+        if has_sent:
+            message += " Some of its requests had been sent. Put it back to finish it."
+        failure = Failure(PermanentError(message, code=VersionGone.code))
+        ending = ending_of(self.pipeline.plan, claim, failure, totals)
+        return ending if has_sent else ending._replace(status=Status.SUPERSEDED, uses_attempt=False)

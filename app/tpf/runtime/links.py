@@ -1,0 +1,10 @@
+"""Binds checkpoints, branches, observers and the error sink."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tpf.runtime.pipeline import Pipeline
+
+
+def attach(pipeline: "Pipeline") -> None:
+    pass

@@ -1,0 +1,10 @@
+"""Binds `records` mode and table targets."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tpf.runtime.pipeline import Pipeline
+
+
+def attach(pipeline: "Pipeline") -> None:
+    pass

@@ -1,0 +1,185 @@
+"""Runs the steps that take a stream, give one, or both."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+
+from tpf.flow.bridges import drain, drain_async, pour, produced_by_task, produced_by_thread
+from tpf.flow.channel import Channel
+from tpf.flow.scope import MANY_RECORDS, Stream
+from tpf.flow.spool import PAGE, Spool
+from tpf.pipeline.shapes import Shape
+from tpf.steps.call import Call
+from tpf.steps.callees import Bound
+from tpf.steps.mapping import Enters, Result, Results
+
+
+def _results(service: Bound, call: Call, argument: object, many: bool, origin: int) -> Results:
+    """What one sync call returns or yields."""
+    returned: Any = None
+    try:
+        call.resume()
+        returned = service(call.context, argument)
+        for value in returned if many else (returned,):
+            call.pause()
+            yield origin, value, False
+            call.resume()
+    except BaseException as error:
+        raise call.failed(error) from error
+    finally:
+        call.pause()
+        if many and hasattr(returned, "close"):
+            returned.close()
+
+
+async def _put_results(
+    service: Bound, call: Call, argument: object, many: bool, origin: int, results: Channel[Result]
+) -> None:
+    """The same for an async call."""
+
+    async def put(value: object) -> None:
+        call.pause()
+        await results.put_async((origin, value, False))
+        call.resume()
+
+    returned: Any = None
+    try:
+        call.resume()
+        returned = service(call.context, argument)
+        if isawaitable(returned):
+            returned = await returned
+        if many and hasattr(returned, "__aiter__"):
+            async for value in returned:
+                await put(value)
+        else:
+            for value in returned if many else (returned,):
+                await put(value)
+    except BaseException as error:
+        raise call.failed(error) from error
+    finally:
+        call.pause()
+        if many and hasattr(returned, "aclose"):
+            await returned.aclose()
+
+
+def expand(
+    upstream: Stream,
+    enters: Enters,
+    service: Bound,
+    new_call: Callable[[int], Call],
+    is_async: bool,
+    concurrency: int,
+) -> Results:
+    """`A -> Iterator[B]`. Calls that run ahead wait once their channel is full."""
+    window: deque[tuple[ExitStack, Iterator[Result]]] = deque()
+
+    def oldest() -> Iterator[Result]:
+        stack, results = window.popleft()
+        with stack:
+            yield from results
+
+    try:
+        for origin, item in upstream:
+            stack = ExitStack()
+            results: Iterator[Result] = iter([(origin, item, True)])
+            if enters(item):
+                arguments = (service, new_call(origin), item, True, origin)
+                if is_async:
+                    producer = produced_by_task(partial(_put_results, *arguments))
+                    results = drain(stack.enter_context(producer))
+                elif concurrency > 1:
+                    producer = produced_by_thread(partial(pour, _results(*arguments)))
+                    results = drain(stack.enter_context(producer))
+                else:
+                    results = stack.enter_context(closing(_results(*arguments)))
+            window.append((stack, results))
+            if len(window) >= concurrency:
+                yield from oldest()
+        while window:
+            yield from oldest()
+    finally:
+        for stack, _ in window:
+            stack.close()
+
+
+class _Waiting:
+    """Items that passed a sync step while it was reading, and go on before its next result."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._first: list[tuple[int, Any]] = []
+        self._more: Spool[tuple[int, bytes]] = Spool()
+
+    def add(self, origin: int, item: object) -> None:
+        if len(self._first) < PAGE:
+            self._first.append((origin, item))
+        else:
+            self._more.append((origin, self._shape.encode(item)))
+
+    def release(self) -> Iterator[Result]:
+        if self._first:
+            first, more, self._first, self._more = self._first, self._more, [], Spool()
+            yield from ((origin, item, True) for origin, item in first)
+            yield from ((origin, self._shape.decode(data), True) for origin, data in more)
+
+
+def gather(
+    upstream: Stream, enters: Enters, service: Bound, call: Call, many: bool, leaves: Shape
+) -> Results:
+    """`Iterator[A] -> B` and `Iterator[A] -> Iterator[B]`."""
+    waiting = _Waiting(leaves)
+
+    def items() -> Iterator[Any]:
+        call.pause()
+        for origin, item in upstream:
+            if not enters(item):
+                waiting.add(origin, item)
+                continue
+            call.origin = origin
+            call.resume()
+            yield item
+            call.pause()
+        call.origin = MANY_RECORDS
+        call.resume()
+
+    with closing(_results(service, call, items(), many, MANY_RECORDS)) as results:
+        for result in results:
+            yield from waiting.release()
+            yield result
+    yield from waiting.release()
+    # The step may have stopped reading early; the steps before it still run to their end.
+    yield from ((origin, item, True) for origin, item in upstream if not enters(item))
+
+
+def gather_async(
+    upstream: Stream, enters: Enters, service: Bound, call: Call, many: bool
+) -> Results:
+    async def produce(results: Channel[Result]) -> None:
+        incoming = drain_async(inputs)
+
+        async def items() -> AsyncIterator[Any]:
+            call.pause()
+            async for origin, item in incoming:
+                if not enters(item):
+                    await results.put_async((origin, item, True))
+                    continue
+                call.origin = origin
+                call.resume()
+                yield item
+                call.pause()
+            call.origin = MANY_RECORDS
+            call.resume()
+
+        await _put_results(service, call, items(), many, MANY_RECORDS, results)
+        async for origin, item in incoming:
+            if not enters(item):
+                await results.put_async((origin, item, True))
+
+    with (
+        produced_by_thread(partial(pour, upstream)) as inputs,
+        produced_by_task(produce) as results,
+    ):
+        yield from drain(results)

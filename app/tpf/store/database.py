@@ -1,0 +1,151 @@
+"""Connections and transactions."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from tpf.model.backoff import backoff
+from tpf.model.errors import Outage, UsageError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Tx: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+Operation: TypeAlias = Callable[Concatenate[Tx, P], Awaitable[T]]
+
+UNAVAILABLE = (
+    OSError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InvalidCatalogNameError,
+    asyncpg.InvalidTransactionStateError,
+    asyncpg.PostgresSystemError,
+)
+
+# Queue tables swing between empty and huge faster than statistics follow, so the engine's
+# statements are held to index lookups and planned for today's sizes. The idle timeout frees the
+# locks of a process that was paused in mid-transaction. All of it is local to the transaction,
+# which is what a pooler in transaction mode needs.
+_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
+SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+SET LOCAL plan_cache_mode = force_custom_plan;
+SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"""
+
+
+def outage(url: str, error: BaseException) -> Outage:
+    """Names the server, and never its password."""
+    place = urlsplit(url).netloc.rpartition("@")[2] or "its socket"
+    reason = str(error).partition("\n")[0] or type(error).__name__
+    return Outage(f"Postgres at {place} is not available: {reason}. See TPF_DATABASE_URL.")
+
+
+async def connect(url: str) -> Tx:
+    """One connection that prepares no named statement."""
+    try:
+        return await asyncpg.connect(url, timeout=10, statement_cache_size=0)
+    except UNAVAILABLE as error:
+        raise outage(url, error) from None
+    except ValueError:
+        raise UsageError("TPF_DATABASE_URL is not a valid postgresql:// URL.") from None
+
+
+async def is_pooled(connection: Tx) -> bool:
+    """A pooler makes up the process id that it announces."""
+    async with connection.transaction():
+        backend = await connection.fetchval("SELECT pg_backend_pid()")
+    return bool(backend != connection.get_server_pid())
+
+
+class Database:
+    """Runs operations: functions of `tpf.store` whose first parameter is a transaction."""
+
+    def __init__(self, url: str, pool: "asyncpg.Pool[Any]", pooled: bool, patience: float) -> None:
+        self.url = url
+        self.pooled = pooled
+        self.loop = asyncio.get_running_loop()
+        self._pool = pool
+        self._begin = _BEGIN.format(idle_ms=int(patience * 1000))
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, url: str, *, size: int = 4, patience: float = 30, pooled: bool | None = None
+    ) -> AsyncIterator["Database"]:
+        """`patience` is how long a transaction of ours may stand idle."""
+        if pooled is None:
+            probe = await connect(url)
+            try:
+                pooled = await is_pooled(probe)
+            finally:
+                await probe.close()
+
+        async def keep_as_it_is(_: Tx) -> None:
+            pass
+
+        pool = await asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=size,
+            timeout=10,
+            command_timeout=120,
+            reset=keep_as_it_is,
+            statement_cache_size=0 if pooled else 200,
+        )
+        try:
+            yield cls(url, pool, pooled, patience)
+        finally:
+            pool.terminate()
+
+    async def run(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """One transaction. After an `Outage` it may or may not have committed."""
+        return await self._transact(self._begin, lambda tx: operation(tx, *args, **kwargs))
+
+    async def query(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `run`, with the planner left free: for reports and searches."""
+        begin = "BEGIN; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan"
+        return await self._transact(begin, lambda tx: operation(tx, *args, **kwargs))
+
+    async def insist(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Waits out any outage. The operation must be safe to repeat."""
+        failures = 0
+        while True:
+            try:
+                return await self.run(operation, *args, **kwargs)
+            except Outage:
+                await asyncio.sleep(backoff(0.05, failures, 1))
+                failures += 1
+
+    def call(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """`run`, from another thread."""
+        return self.start(self.run(operation, *args, **kwargs)).result()
+
+    def start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        """Starts a coroutine on this database's loop, from another thread."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
+
+    async def _transact(self, begin: str, work: Callable[[Tx], Awaitable[T]]) -> T:
+        while True:
+            try:
+                async with self._pool.acquire() as connection:
+                    tx: Any = connection
+                    try:
+                        await tx.execute(begin)
+                        result = await work(tx)
+                        await tx.execute("COMMIT")
+                    except Exception:
+                        await tx.execute("ROLLBACK")
+                        raise
+                    return result
+            except asyncpg.DeadlockDetectedError:
+                continue
+            except (*UNAVAILABLE, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+                if isinstance(error, ValueError):  # a bad argument, not a lost connection
+                    raise
+                raise outage(self.url, error) from None

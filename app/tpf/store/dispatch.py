@@ -1,0 +1,259 @@
+"""Marks requests as sent, within the window and the rate, and records what came of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from tpf.model.interaction import Accepted, Outcome, Reply, Request, Unsent
+from tpf.store.database import Tx
+from tpf.store.hints import hint
+from tpf.store.units import LIVE, lock_gate, release
+
+_EXPIRE_BATCH = 5000
+
+
+class Limits(NamedTuple):
+    timeout: float
+    window: int | None
+    rate: float | None
+    attempts: int | None
+    """How many failed sends end a request; None if only its deadline does."""
+
+
+class Dispatched(NamedTuple):
+    requests: list[Request]
+    wait: float | None
+    """Seconds until a deadline, a resend or the rate limit makes another look worthwhile."""
+    timed_out: int
+    released: int
+
+
+class Stored(NamedTuple):
+    """A reply that was recorded."""
+
+    key: UUID
+    unit_id: int
+    late: bool
+
+
+class Settled(NamedTuple):
+    stored: list[Stored]
+    released: int
+
+
+_REQUEST = """i.key, u.execution_id, e.source_key, i.request,
+    extract(epoch FROM i.deadline)::float8, i.sends, i.failures"""
+
+
+async def dispatch(
+    tx: Tx, gate_id: int, worker_id: UUID, limits: Limits, capacity: int, *, holds: bool = True
+) -> Dispatched:
+    """Times out what is overdue, then takes up to `capacity` requests to send, resends first.
+
+    With `holds`, they are sent again if the worker dies before it has settled them.
+    """
+    await lock_gate(tx, gate_id)
+    gate = await tx.fetchrow(
+        """SELECT g.tokens, extract(epoch FROM clock_timestamp() - g.refilled_at)::float8 AS idle,
+            clock_timestamp() AS moment,
+            NOT p.paused AND EXISTS (SELECT FROM tpf.workers WHERE id = $2 FOR KEY SHARE) AS open,
+            (SELECT extract(epoch FROM min(deadline) - now())::float8 FROM tpf.interactions
+                WHERE gate_id = $1 AND state = 'sent') AS deadline,
+            (SELECT extract(epoch FROM min(resend_at) - now())::float8 FROM tpf.interactions
+                WHERE gate_id = $1 AND resend_at IS NOT NULL) AS resend
+        FROM tpf.gates g JOIN tpf.pipelines p ON p.id = g.pipeline_id WHERE g.id = $1""",
+        gate_id,
+        worker_id,
+    )
+    assert gate is not None
+    waits = [gate["deadline"]]
+    timed_out = released = 0
+    if gate["deadline"] is not None and gate["deadline"] <= 0:
+        timed_out, released = await _expire(tx, gate_id)
+    if not gate["open"] or capacity <= 0:
+        return Dispatched([], waits[0], timed_out, released)
+
+    tokens = float(capacity)
+    if limits.rate is not None:
+        tokens = min(gate["tokens"] + gate["idle"] * limits.rate, max(1, limits.rate / 20))
+    room = min(capacity, int(tokens))
+    sender = worker_id if holds else None
+    requests: list[Request] = []
+    waits.append(gate["resend"])
+    if room and gate["resend"] is not None and gate["resend"] <= 0:
+        released += await _give_up(tx, gate_id, limits.attempts)
+        requests = await _resend(tx, gate_id, sender, room)
+    if room > len(requests):
+        requests += await _send_first(tx, gate_id, sender, limits, room - len(requests))
+    if limits.rate is not None:
+        tokens -= len(requests)
+        if tokens < 1:
+            waits = [waits[0], (1 - tokens) / limits.rate]
+        if requests:
+            await tx.execute(
+                "UPDATE tpf.gates SET tokens = $2, refilled_at = $3 WHERE id = $1",
+                gate_id,
+                tokens,
+                gate["moment"],
+            )
+    if requests:
+        waits.append(limits.timeout)
+    wait = min((wait for wait in waits if wait is not None), default=None)
+    return Dispatched(requests, wait, timed_out, released)
+
+
+async def _expire(tx: Tx, gate_id: int) -> tuple[int, int]:
+    rows = await tx.fetch(
+        """UPDATE tpf.interactions SET state = 'timed_out', sender = NULL, resend_at = NULL
+        WHERE key = ANY(ARRAY(SELECT key FROM tpf.interactions
+            WHERE gate_id = $1 AND state = 'sent' AND deadline <= now() LIMIT $2))
+        RETURNING unit_id""",
+        gate_id,
+        _EXPIRE_BATCH,
+    )
+    await hint(tx, f"gate:{gate_id}")
+    return len(rows), await release(tx, list({row[0] for row in rows}))
+
+
+async def _give_up(tx: Tx, gate_id: int, attempts: int | None) -> int:
+    """Ends the requests whose attempts went to crashed processes."""
+    if attempts is not None and (
+        rows := await tx.fetch(
+            """UPDATE tpf.interactions SET state = 'failed', resend_at = NULL
+            WHERE gate_id = $1 AND resend_at <= now() AND failures >= $2 RETURNING unit_id""",
+            gate_id,
+            attempts,
+        )
+    ):
+        await hint(tx, f"gate:{gate_id}")
+        return await release(tx, list({row[0] for row in rows}))
+    return 0
+
+
+async def _resend(tx: Tx, gate_id: int, sender: UUID | None, room: int) -> list[Request]:
+    """A request whose unit no longer sends goes back to `unsent`, and frees its place."""
+    due = await tx.fetch(
+        f"""SELECT i.key, coalesce(NOT u.abandoned AND NOT u.broken AND (u.sealed OR u.streaming)
+            AND e.status {LIVE}, false)
+        FROM (SELECT key, unit_id FROM tpf.interactions WHERE gate_id = $1 AND resend_at <= now()
+            ORDER BY resend_at LIMIT $2) i
+        LEFT JOIN tpf.units u ON u.id = i.unit_id
+        LEFT JOIN tpf.executions e ON e.id = u.execution_id""",
+        gate_id,
+        room,
+    )
+    if withdrawn := [key for key, wanted in due if not wanted]:
+        await tx.execute(
+            "UPDATE tpf.interactions SET state = 'unsent', resend_at = NULL WHERE key = ANY($1)",
+            withdrawn,
+        )
+    rows = await tx.fetch(
+        f"""WITH i AS (
+            UPDATE tpf.interactions SET sender = $2, sends = sends + 1, resend_at = NULL
+            WHERE key = ANY($1) RETURNING *
+        ) SELECT {_REQUEST} FROM i JOIN tpf.units u ON u.id = i.unit_id
+        JOIN tpf.executions e ON e.id = u.execution_id""",
+        [key for key, wanted in due if wanted],
+        sender,
+    )
+    return list(map(Request._make, rows))
+
+
+async def _send_first(
+    tx: Tx, gate_id: int, sender: UUID | None, limits: Limits, room: int
+) -> list[Request]:
+    """Shares the room evenly between the units, those served longest ago first."""
+    units = await tx.fetch(
+        f"""SELECT u.id, u.unsent, e.id AS execution_id, e.source_key,
+            CASE WHEN $3 THEN (SELECT coalesce(sum(in_flight), 0)::bigint FROM tpf.units
+                WHERE gate_id = $1 AND in_flight > 0) END AS in_flight
+        FROM tpf.units u CROSS JOIN LATERAL (
+            SELECT id, source_key, status FROM tpf.executions WHERE id = u.execution_id OFFSET 0) e
+        WHERE u.gate_id = $1 AND u.unsent > 0 AND (u.sealed OR u.streaming) AND NOT u.abandoned
+            AND NOT u.broken AND e.status {LIVE}
+        ORDER BY u.served_at, u.id LIMIT $2""",
+        gate_id,
+        room,
+        limits.window is not None,
+    )
+    if units and limits.window is not None:
+        room = min(room, limits.window - units[0]["in_flight"])
+    if not units or room <= 0:
+        return []
+    shares = {}
+    smallest_first = sorted(units[:room], key=lambda unit: unit["unsent"])
+    for served, unit in enumerate(smallest_first):
+        shares[unit["id"]] = min(unit["unsent"], room // (len(smallest_first) - served))
+        room -= shares[unit["id"]]
+    rows = await tx.fetch(
+        """UPDATE tpf.interactions SET state = 'sent', sender = $3, sends = sends + 1,
+            sent_at = coalesce(sent_at, now()), deadline = now() + make_interval(secs => $4)
+        WHERE ctid = ANY(ARRAY(
+            SELECT picked.ctid FROM unnest($1::bigint[], $2::bigint[]) s(unit_id, share)
+            CROSS JOIN LATERAL (SELECT ctid FROM tpf.interactions
+                WHERE unit_id = s.unit_id AND state = 'unsent' ORDER BY position LIMIT s.share
+            ) picked))
+        RETURNING position, unit_id, key, request, date_part('epoch', deadline), sends, failures""",
+        list(shares),
+        list(shares.values()),
+        sender,
+        limits.timeout,
+    )
+    owners = {unit["id"]: (unit["execution_id"], unit["source_key"]) for unit in units}
+    return [
+        Request(key, *owners[unit_id], request, deadline, sends, failures)
+        for _, unit_id, key, request, deadline, sends, failures in sorted(map(tuple, rows))
+    ]
+
+
+async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:
+    """Safe to repeat. The first reply to a key stands, also one that comes after the deadline."""
+    await lock_gate(tx, gate_id)
+    stored: list[Stored] = []
+    if replies := [outcome for outcome in outcomes if type(outcome) is Reply]:
+        firsts = {reply.key: reply for reply in reversed(replies)}
+        rows = await tx.fetch(
+            """UPDATE tpf.interactions i SET state = 'answered', reply = r.reply, error = r.error,
+                answered_at = now(), sender = NULL, resend_at = NULL
+            FROM unnest($2::uuid[], $3::bytea[], $4::text[]) r(key, reply, error)
+            WHERE i.key = r.key AND i.gate_id + 0 = $1 AND i.state <> 'answered' AND i.sends > 0
+            RETURNING i.key, i.unit_id, coalesce(i.deadline < now(), false)""",
+            gate_id,
+            *zip(*firsts.values(), strict=True),
+        )
+        stored = list(map(Stored._make, rows))
+    touched = {reply.unit_id for reply in stored}
+    if accepted := [outcome.key for outcome in outcomes if type(outcome) is Accepted]:
+        await tx.execute(
+            """UPDATE tpf.interactions SET sender = NULL, error = NULL
+            WHERE key = ANY($1) AND sender IS NOT NULL""",
+            accepted,
+        )
+    if unsent := [outcome for outcome in outcomes if type(outcome) is Unsent]:
+        rows = await tx.fetch(
+            """UPDATE tpf.interactions i SET sender = NULL, error = f.error,
+                failures = i.failures + f.charged::int,
+                state = CASE WHEN f.wait IS NULL THEN 'failed' ELSE i.state END,
+                resend_at = now() + make_interval(secs => f.wait)
+            FROM unnest($1::uuid[], $2::text[], $3::float8[], $4::bool[])
+                f(key, error, wait, charged)
+            WHERE i.key = f.key AND i.sender IS NOT NULL RETURNING i.unit_id""",
+            *zip(*unsent, strict=True),
+        )
+        touched.update(row[0] for row in rows)
+    if not touched:
+        return Settled(stored, 0)
+    await hint(tx, f"gate:{gate_id}")
+    return Settled(stored, await release(tx, list(touched)))
+
+
+async def resend_unknown(tx: Tx, gate_id: int, worker_id: UUID, known: Sequence[UUID]) -> None:
+    """After an outage: frees the requests that were marked as this worker's without its hearing."""
+    await lock_gate(tx, gate_id)
+    await tx.execute(
+        """UPDATE tpf.interactions SET sender = NULL, resend_at = now()
+        WHERE gate_id = $1 AND state = 'sent' AND sender = $2 AND key <> ALL($3)""",
+        gate_id,
+        worker_id,
+        known,
+    )

@@ -1,0 +1,280 @@
+"""Who owns each output key, and which outputs an execution is in the middle of publishing.
+
+A round is one reservation of keys. While `executions.publishing` names it, its rows say what is
+staged, and the rows that it displaced say what must move aside.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from tpf.model.claim import Claim, LeaseLost
+from tpf.store.claims import hold
+from tpf.store.database import Tx
+
+_LOCK_CLASS = 0x74706604
+
+
+class Row(NamedTuple):
+    position: int
+    target: str
+    key: str
+    family: str
+    """Outputs of one source object replace one another only within a family."""
+    checksum: str
+    size: int
+    items: int
+    handle: str | None
+    content_type: str | None
+    metadata: str | None
+
+
+class Reservation(NamedTuple):
+    claim: Claim
+    round: str
+    families: Sequence[str]
+    """Those whose earlier outputs this round replaces, also where it has none of its own."""
+    totals: str | None
+
+
+class Holder(NamedTuple):
+    """A publication that holds a key, or held it until now."""
+
+    target: str
+    key: str
+    owner: str
+    execution_id: UUID
+    fence: int
+    arrival: int
+    round: str
+    checksum: str
+    size: int
+
+
+class Busy(Exception):
+    """Another execution is publishing to the same keys just now."""
+
+
+class Outdated(Exception):
+    """A later version of the source has published already."""
+
+
+_HOLDER = ", ".join(f"p.{field}" for field in Holder._fields)
+_IS_PENDING = """coalesce((SELECT publishing = p.round AND NOT delivered AND status <> 'FAILED'
+    FROM tpf.executions WHERE id = p.execution_id), false)"""
+
+
+async def _lock(tx: Tx, pipeline_id: int) -> None:
+    await tx.execute("SELECT pg_advisory_xact_lock($1, $2)", _LOCK_CLASS, pipeline_id)
+
+
+async def _insert(tx: Tx, pipeline_id: int, rows: Iterable[tuple[Reservation, Row]]) -> None:
+    values = [
+        (r.claim.id, r.claim.fence, r.claim.arrival, r.claim.source_key, r.round, *row)
+        for r, row in rows
+    ]
+    if values:
+        await tx.execute(
+            f"""INSERT INTO tpf.publications
+                (pipeline_id, execution_id, fence, arrival, owner, round, {", ".join(Row._fields)})
+            SELECT $1, * FROM unnest($2::uuid[], $3::int[], $4::bigint[], $5::text[], $6::text[],
+                $7::bigint[], $8::text[], $9::text[], $10::text[], $11::text[], $12::bigint[],
+                $13::bigint[], $14::text[], $15::text[], $16::jsonb[])""",
+            pipeline_id,
+            *zip(*values, strict=True),
+        )
+
+
+async def _mark(tx: Tx, reservations: Sequence[Reservation]) -> set[str]:
+    rows = await tx.fetch(
+        """UPDATE tpf.executions e SET publishing = r.round, totals = coalesce(r.totals, e.totals)
+        FROM unnest($1::uuid[], $2::int[], $3::text[], $4::jsonb[]) r(id, fence, round, totals)
+        WHERE e.id = r.id AND e.fence = r.fence AND e.publishing IS NULL RETURNING r.round""",
+        [r.claim.id for r in reservations],
+        [r.claim.fence for r in reservations],
+        [r.round for r in reservations],
+        [r.totals for r in reservations],
+    )
+    return {row[0] for row in rows}
+
+
+async def reserve_free(
+    tx: Tx, pipeline_id: int, batch: Sequence[tuple[Reservation, Sequence[Row]]]
+) -> list[bool]:
+    """Reserves the rounds that replace nothing and whose keys nobody holds. The rest answer
+    False, and need `reserve`."""
+    await _lock(tx, pipeline_id)
+    found = await tx.fetch(
+        """SELECT p.target, p.key, true FROM unnest($2::text[], $3::text[]) k(target, key)
+        JOIN tpf.publications p ON p.key = k.key AND p.target = k.target AND p.pipeline_id = $1
+            AND p.displaced_by IS NULL
+        UNION ALL
+        SELECT f.family, f.owner, false FROM unnest($4::text[], $5::text[]) f(family, owner)
+        CROSS JOIN LATERAL (SELECT FROM tpf.publications WHERE owner = f.owner AND pipeline_id = $1
+            AND family = f.family AND displaced_by IS NULL LIMIT 1) p""",
+        pipeline_id,
+        [row.target for _, rows in batch for row in rows],
+        [row.key for _, rows in batch for row in rows],
+        [family for r, _ in batch for family in r.families],
+        [r.claim.source_key for r, _ in batch for _ in r.families],
+    )
+    taken = {tuple(row) for row in found}
+    free = []
+    for reservation, rows in batch:
+        wanted = [(row.target, row.key, True) for row in rows]
+        wanted += [(family, reservation.claim.source_key, False) for family in reservation.families]
+        if taken.isdisjoint(wanted) and len(set(wanted)) == len(wanted):
+            taken.update(wanted)
+            free.append((reservation, rows))
+    marked = await _mark(tx, [reservation for reservation, _ in free])
+    await _insert(
+        tx, pipeline_id, ((r, row) for r, rows in free if r.round in marked for row in rows)
+    )
+    return [reservation.round in marked for reservation, _ in batch]
+
+
+async def reserve(
+    tx: Tx,
+    reservation: Reservation,
+    pages: Callable[[], Iterable[Sequence[Row]]],
+    may_take: Callable[[Row, Holder], None],
+) -> None:
+    """Reserves a round of any size, and displaces what it replaces. Safe to repeat.
+
+    `may_take` raises unless the key can be taken from its holder.
+    """
+    claim, round_, families, _ = reservation
+    pipeline_id = claim.pipeline_id
+    await _lock(tx, pipeline_id)
+    if not await _mark(tx, [reservation]):
+        await hold(tx, claim)
+        return
+    earlier = """p.owner = $1 AND p.pipeline_id = $2 AND p.family = ANY($3)
+        AND p.displaced_by IS NULL AND p.round <> $4"""
+    arguments = (claim.source_key, pipeline_id, families, round_)
+    latest, pending = await tx.fetchval(
+        f"SELECT (max(p.arrival), bool_or({_IS_PENDING})) FROM tpf.publications p WHERE {earlier}",
+        *arguments,
+    )
+    if pending:
+        raise Busy
+    if latest is not None and latest > claim.arrival:
+        raise Outdated
+    for page in pages():
+        by_key: dict[tuple[str, str], Row] = {}
+        for row in page:
+            if (twin := by_key.setdefault((row.target, row.key), row)) is not row:
+                own = (claim.source_key, claim.id, claim.fence, claim.arrival, round_)
+                may_take(row, Holder(row.target, row.key, *own, twin.checksum, twin.size))
+        holders = await tx.fetch(
+            f"""UPDATE tpf.publications p SET displaced_by = $2
+            FROM unnest($3::text[], $4::text[]) k(target, key)
+            WHERE p.key = k.key AND p.target = k.target AND p.pipeline_id = $1
+                AND p.displaced_by IS NULL
+            RETURNING {_HOLDER}, p.round <> $2 AND {_IS_PENDING}""",
+            pipeline_id,
+            round_,
+            *zip(*by_key, strict=True),
+        )
+        for *fields, is_pending in holders:
+            holder = Holder._make(fields)
+            may_take(by_key[holder.target, holder.key], holder)
+            if is_pending:
+                raise Busy
+        await _insert(tx, pipeline_id, ((reservation, row) for row in page))
+    await tx.execute(f"UPDATE tpf.publications p SET displaced_by = $4 WHERE {earlier}", *arguments)
+
+
+async def rows_of(tx: Tx, execution_id: UUID, round_: str, after: int, limit: int) -> list[Row]:
+    rows = await tx.fetch(
+        f"""SELECT {", ".join(Row._fields)} FROM tpf.publications
+        WHERE execution_id = $1 AND round = $2 AND position > $3 AND displaced_by IS NULL
+        ORDER BY position LIMIT $4""",
+        execution_id,
+        round_,
+        after,
+        limit,
+    )
+    return list(map(Row._make, rows))
+
+
+async def displaced_at(tx: Tx, round_: str, keys: Sequence[tuple[str, str]]) -> list[Holder]:
+    rows = await tx.fetch(
+        f"""SELECT {_HOLDER} FROM unnest($2::text[], $3::text[]) k(target, key)
+        JOIN tpf.publications p ON p.displaced_by = $1 AND p.target = k.target AND p.key = k.key""",
+        round_,
+        *zip(*keys, strict=True),
+    )
+    return list(map(Holder._make, rows))
+
+
+_KEY_IS_FREE = """NOT EXISTS (SELECT FROM tpf.publications n WHERE n.key = p.key
+    AND n.target = p.target AND n.pipeline_id = p.pipeline_id AND n.displaced_by IS NULL OFFSET 0)"""
+
+
+async def leftovers(tx: Tx, round_: str, after: tuple[str, str], limit: int) -> list[Holder]:
+    """Displaced outputs whose key nothing new takes."""
+    rows = await tx.fetch(
+        f"""SELECT {_HOLDER} FROM tpf.publications p
+        WHERE p.displaced_by = $1 AND (p.target, p.key) > ($2, $3) AND {_KEY_IS_FREE}
+        ORDER BY p.target, p.key LIMIT $4""",
+        round_,
+        *after,
+        limit,
+    )
+    return list(map(Holder._make, rows))
+
+
+async def close_round(
+    tx: Tx, claim: Claim, round_: str, undelivered: Sequence[int] | None = None
+) -> None:
+    """Ends a round before its execution ends. Undelivered keys go back to their holders."""
+    await _lock(tx, claim.pipeline_id)
+    if not await tx.fetchval(
+        """UPDATE tpf.executions SET publishing = NULL, delivered = false
+        WHERE id = $1 AND fence = $2 RETURNING true""",
+        claim.id,
+        claim.fence,
+    ):
+        raise LeaseLost
+    if undelivered is not None:
+        await tx.execute(
+            """DELETE FROM tpf.publications
+            WHERE execution_id = $1 AND round = $2 AND position = ANY($3)""",
+            claim.id,
+            round_,
+            undelivered,
+        )
+        await tx.execute(
+            f"""UPDATE tpf.publications p SET displaced_by = NULL
+            WHERE displaced_by = $1 AND {_KEY_IS_FREE}""",
+            round_,
+        )
+
+
+async def set_flag(tx: Tx, claim: Claim, flag: str) -> None:
+    """Sets `delivered` or `outdated`."""
+    query = f"UPDATE tpf.executions SET {flag} = true WHERE id = $1 AND fence = $2 RETURNING true"
+    if not await tx.fetchval(query, claim.id, claim.fence):
+        raise LeaseLost
+
+
+async def is_reserved(tx: Tx, execution_id: UUID, round_: str) -> bool:
+    query = "SELECT true FROM tpf.publications WHERE execution_id = $1 AND round = $2 LIMIT 1"
+    return bool(await tx.fetchval(query, execution_id, round_))
+
+
+async def published_keys(tx: Tx, pipeline_id: int, target: str, keys: Sequence[str]) -> set[str]:
+    rows = await tx.fetch(
+        """SELECT key FROM tpf.publications
+        WHERE key = ANY($3) AND target = $2 AND pipeline_id = $1 AND displaced_by IS NULL""",
+        pipeline_id,
+        target,
+        keys,
+    )
+    return {row[0] for row in rows}
+
+
+def metadata_json(metadata: object) -> str | None:
+    return json.dumps(metadata).replace("\\u0000", "") if metadata else None

@@ -1,0 +1,124 @@
+"""Polls one pipeline's source: on its interval or schedule, on request, and on file events."""
+
+import asyncio
+import os
+from contextlib import suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from tpf.flow.bridges import in_thread
+from tpf.ingest.poll import Ingest, PollReport
+from tpf.model.errors import Outage, TpfError
+from tpf.model.text import describe
+from tpf.runtime.registration import Registered
+from tpf.store import pipelines
+from tpf.store.database import Database
+from tpf.store.hints import Hints, set_within
+from tpf.telemetry import logs, metrics
+
+_SETTLE_ROUNDS = 5
+"""A file that changes for this many settle periods is left for the next poll."""
+
+
+class Poller:
+    def __init__(self, database: Database, pipeline: Registered, ingest: Ingest) -> None:
+        plan = pipeline.plan
+        assert plan.input.source is not None
+        self._database = database
+        self._pipeline = pipeline
+        self._ingest = ingest
+        self._config = plan.input.source.poll
+        self._wake = asyncio.Event()
+        self._skipped: dict[str, str] = {}
+        self._labels = {
+            "pipeline": plan.name,
+            "source": plan.input.source_name or "",
+            "provider": ingest.store.provider,
+        }
+
+    async def poll(self, limit: int | None = None) -> PollReport:
+        try:
+            report = await in_thread(self._ingest.poll, limit)
+        except Exception as error:
+            metrics.count("object_ingest_failed", **self._labels)
+            with suppress(Outage):
+                await self._database.run(
+                    pipelines.record_poll, self._pipeline.id, False, describe(error)
+                )
+            raise
+        metrics.count("object_ingest_listed_objects", report.listed, **self._labels)
+        metrics.count("object_ingest_submitted", len(report.admitted), **self._labels)
+        metrics.count("object_ingest_duplicate", report.known + report.resent, **self._labels)
+        if report.admitted or report.resent:
+            admitted = len(report.admitted)
+            logs.info("source.polled", **self._labels, admitted=admitted, resent=report.resent)
+        for key, reason in report.skipped.items() - self._skipped.items():
+            logs.info("object.skipped", **self._labels, key=key, reason=reason)
+        self._skipped = report.skipped
+        arrived = bool(report.admitted or report.resent)
+        await self._database.run(pipelines.record_poll, self._pipeline.id, arrived, None)
+        return report
+
+    async def poll_settled(self) -> PollReport:
+        """One poll that waits for new files to settle."""
+        report, cap = await self.poll(), self._config.max_files
+        for _ in range(_SETTLE_ROUNDS):
+            if report.settles_in is None or (cap is not None and len(report.admitted) >= cap):
+                break
+            await asyncio.sleep(report.settles_in)
+            earlier, report = report, await self.poll(cap and cap - len(report.admitted))
+            report.admitted[:0] = earlier.admitted
+            report.resent += earlier.resent
+            report.known = max(0, report.known - len(earlier.admitted) - earlier.resent)
+        return report
+
+    async def run(self, hints: Hints) -> None:
+        """Runs until cancelled."""
+        config, plan = self._config, self._pipeline.plan
+        hints.on(f"poll:{plan.name}", self._wake.set)
+        by_itself = config.enabled and plan.config.orchestration.engine == "tpf"
+        by_interval = by_itself and config.schedule is None
+        async with asyncio.TaskGroup() as tasks:
+            if by_interval and config.watch and self._ingest.store.provider == "filesystem":
+                tasks.create_task(self._watch(self._ingest.store.container))
+            wait = 0 if by_interval else self._until_scheduled(by_itself)
+            logs.info("poller.ready", **self._labels)
+            while True:
+                await set_within(self._wake, wait)
+                wait = await self._turn(by_interval) or self._until_scheduled(by_itself)
+
+    async def _turn(self, by_interval: bool) -> float | None:
+        """Returns the seconds until the next poll, unless the schedule decides."""
+        interval = self._config.interval
+        try:
+            if await self._database.run(pipelines.is_paused, self._pipeline.id):
+                return min(interval, 2) if by_interval else None
+            if not by_interval:
+                await self.poll_settled()
+                return None
+            return min(interval, (await self.poll()).settles_in or interval)
+        except Exception as error:
+            unexpected = not isinstance(error, TpfError)
+            logs.error("poll.failed", **self._labels, error=describe(error), exc_info=unexpected)
+            return min(interval, 5 if isinstance(error, Outage) else 60)
+
+    def _until_scheduled(self, by_itself: bool) -> float:
+        if not by_itself or self._config.schedule is None:
+            return 1e9
+        from cronsim import CronSim
+
+        now = datetime.now(ZoneInfo(self._config.timezone))
+        return next(CronSim(self._config.schedule, now)).timestamp() - now.timestamp() + 0.01
+
+    async def _watch(self, root: str) -> None:
+        from watchfiles import awatch
+
+        def matters(_: object, path: str) -> bool:
+            return not os.path.basename(path).startswith(".")
+
+        while True:
+            # Events only hasten the poll, so a folder that cannot be watched is no error.
+            with suppress(OSError, RuntimeError):
+                async for _ in awatch(root, watch_filter=matters, step=1, debounce=200):
+                    self._wake.set()
+            await asyncio.sleep(min(self._config.interval, 5))
