@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from tpf.formats.arrow_values import AWARE, NAIVE, PRECISION, declared_types, settled, widen
-from tpf.formats.fields import Field, field_infos, fields_of, positions_of
+from tpf.formats.fields import Field, config_of, field_infos, fields_of, positions_of
 from tpf.formats.rendering import written_names
 
 _TAKES: dict[Any, Callable[[pa.DataType], bool]] = {
@@ -44,10 +44,9 @@ class Seen(NamedTuple):
 
 def runs_no_code(model: Any) -> bool:
     """Whether the class is only a list of plainly typed fields."""
-    config = getattr(model, "model_config", None) or getattr(model, "__pydantic_config__", {})
     decorators = getattr(model, "__pydantic_decorators__", None)
     return not (
-        set(config) - _HARMLESS_CONFIG - ({"extra"} if config.get("extra") == "ignore" else set())
+        set(config_of(model)) - _HARMLESS_CONFIG
         or any(getattr(decorators, hook, None) for hook in (*_HOOKS, *_HOOKS_OUT))
         or hasattr(model, "__post_init__")
         or getattr(model, "__pydantic_post_init__", None)
@@ -110,7 +109,11 @@ class ArrowBinding:
                 kind = kinds[at]
             elif field.kind == "decimal":
                 kind = pa.decimal128(PRECISION, widen(declared, kinds[at]).scale)
-            array = columns[at].cast(kind)
+            array = columns[at]
+            # By way of text, since Arrow refuses to round a long integer.
+            array = (array.cast(pa.string()) if from_text and kind == pa.float64() else array).cast(
+                kind
+            )
             empty_is_text = from_text and field.kind == "text" and not field.nullable
             arrays.append(array.fill_null("") if empty_is_text else array)
         return pa.RecordBatch.from_arrays(arrays, list(self._declared))

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from tpf.formats.faults import Faults, shown
-from tpf.formats.fields import Field, positions_of
+from tpf.formats.fields import Field, config_of, positions_of
 from tpf.formats.values import NUMBERS, BadValue, ColumnReader
 
 
@@ -34,8 +34,7 @@ class Binding:
         self._validate = None if model is dict else _validator(model)
         found = [[n] for n in range(len(names))] if model is dict else positions_of(fields, names)
         self.bound = [(f, at[0]) for f, at in zip(fields, found, strict=True) if at]
-        config = getattr(model, "model_config", None) or getattr(model, "__pydantic_config__", {})
-        if config.get("extra") in ("allow", "forbid"):
+        if config_of(model).get("extra"):
             used = {position for _, position in self.bound}
             self.bound += [(Field(n, "other"), at) for at, n in enumerate(names) if at not in used]
         self._plan = [

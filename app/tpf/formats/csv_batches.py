@@ -31,7 +31,7 @@ class SurveyedCsv:
             faults = replace(faults, reject=lambda row, reason: setattr(self, "_bad_rows", True))
         for columns in text_batches(table, faults):
             for position in wanted:
-                self._surveys[position].add(columns[position])
+                columns[position] = self._surveys[position].add(columns[position])
             self._nulls = [n or c.null_count > 0 for n, c in zip(self._nulls, columns, strict=True)]
             if keep:
                 self._stash.add(columns, sum(column.nbytes for column in columns))

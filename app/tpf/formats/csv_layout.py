@@ -77,7 +77,8 @@ def _samples(part: Part) -> tuple[dict[str, _Sample], int]:
     skip = 1 if hint else 0
     samples: dict[str, _Sample] = {}
     failure = None
-    for delimiter in csv.delimiter or (hint[1] if hint else ",;\t|".replace(csv.quote_char, "")):
+    usual = [d for d in ",;\t|" if d != csv.quote_char and any(d in line for line in head)]
+    for delimiter in csv.delimiter or (hint[1] if hint else usual or ","):
         sample: _Sample = []
         rows = split_rows(iter(head[skip:]), delimiter, csv.quote_char, part.faults, skip)
         try:

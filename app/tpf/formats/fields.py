@@ -51,6 +51,14 @@ def is_record_class(cls: Any) -> bool:
     )
 
 
+def config_of(cls: Any) -> dict[str, Any]:
+    config = dict(getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {}))
+    # A type declared in YAML refuses a step's mistyped key, but a file may bring other columns.
+    if config.get("extra") == "ignore" or any(c.__module__.startswith("tpf.") for c in cls.__mro__):
+        config.pop("extra", None)
+    return config
+
+
 @lru_cache(1024)
 def field_infos(cls: Any) -> dict[str, FieldInfo]:
     if issubclass(cls, pydantic.BaseModel):

@@ -1,7 +1,7 @@
 """Works out what a column of text holds, from every one of its values."""
 
 import re
-from datetime import date, datetime
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -65,16 +65,21 @@ class Survey:
         sure = self._usual_point or self._marks == {"."}
         return pa.decimal128(PRECISION, self._scale) if sure else None
 
-    def add(self, column: pa.Array) -> None:
+    def add(self, column: pa.Array) -> pa.Array:
+        """Returns the column, already cast if the cast can be undone exactly."""
         if self._is_text() or column.null_count == len(column):
-            return
+            return column
         values = column.drop_null() if column.null_count else column
         first = values[0].as_py()
         for kind, (pattern, _) in _PLAIN.items():
-            if re.fullmatch(pattern, first) and self._all_plain(kind, values):
+            if re.fullmatch(pattern, first) and (cast := self._as_plain(kind, column)) is not None:
                 self._kinds.add(kind)
-                return
+                return cast if kind in ("int", "date") else column
         self._plain = False
+        self._add_loosely(values)
+        return column
+
+    def _add_loosely(self, values: pa.Array) -> None:
         for start in range(0, len(values), 1024):
             for text in values.slice(start, 1024).unique().to_pylist():
                 self._kinds.add(self._classify(text))
@@ -85,25 +90,28 @@ class Survey:
         mixed = len(self._kinds) > 1 and self._kinds != {"int", "decimal"}
         return mixed or "text" in self._kinds or not self._marks or not self._orders
 
-    def _all_plain(self, kind: str, values: pa.Array) -> bool:
+    def _as_plain(self, kind: str, column: pa.Array) -> pa.Array | None:
         pattern, arrow_type = _PLAIN[kind]
         if kind == "decimal":
-            return self._csv.decimal != "," and self._plain_decimals(values)
+            return column if self._csv.decimal != "," and self._plain_decimals(column) else None
         dated = kind in ("date", "naive", "aware")
         if dated and (self._csv.date_format or "").startswith("%Y-%d"):
-            return False
+            return None
         # Arrow reads no other spelling of a date, and a cast is far quicker than a pattern.
-        if kind not in ("int", "date") and not _all_match(values, pattern):
-            return False
+        if kind not in ("int", "date") and not _all_match(column, pattern):
+            return None
         try:
-            cast = values.cast(arrow_type)
-            if kind == "int":
-                ends = [*self.extremes, *pc.min_max(cast).as_py().values()]
-                self.extremes = [min(ends), max(ends)]
-                return max(map(abs, ends)) < 10**18 and cast.cast(pa.string()).equals(values)
-            return not dated or isinstance(pc.min(cast).as_py(), date)
+            cast = column.cast(arrow_type)
+            # Raises for the year 0, which Python does not have.
+            ends = list(pc.min_max(cast).as_py().values())
         except (ValueError, OverflowError):
-            return False
+            return None
+        if kind == "int":
+            if max(map(abs, ends)) >= 10**18 or not cast.cast(pa.string()).equals(column):
+                return None
+            ends += self.extremes
+            self.extremes = [min(ends), max(ends)]
+        return cast
 
     def _plain_decimals(self, values: pa.Array) -> bool:
         if not _all_match(values, spellings.PLAIN_DECIMAL) or pc.index(values, "-0").as_py() >= 0:
