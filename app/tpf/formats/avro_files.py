@@ -1,10 +1,12 @@
 """Reads and writes Avro container files."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
+import cramjam
 import pyarrow as pa
 from pyarrow import types
 
@@ -28,7 +30,15 @@ _PRIMITIVES |= {"string": pa.string(), "bytes": pa.binary(), "int": pa.int32()}
 _PRIMITIVES |= {"float": pa.float32()}
 _LOGICAL = {"date": pa.date32(), "time-micros": pa.time64("us")}
 _LOGICAL |= {"timestamp-micros": AWARE, "local-timestamp-micros": NAIVE}
-_DAMAGE = (ValueError, EOFError, LookupError, OverflowError, fastavro.schema.SchemaParseException)
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    LookupError,
+    OverflowError,
+    zlib.error,
+    cramjam.DecompressionError,
+    fastavro.schema.SchemaParseException,
+)
 
 
 def avro_objects(part: Part, model: Any, faults: Faults) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -40,9 +40,12 @@ def written_names(cls: Any) -> dict[str, str]:
 
 def as_mapping(item: Any) -> Mapping[str, Any]:
     if isinstance(item, dict):
-        if not all(type(key) is str for key in item):
-            return {as_text(key): value for key, value in item.items()}
-        return item
+        if all(type(key) is str for key in item):
+            return item
+        named = {as_text(key): value for key, value in item.items()}
+        if len(named) < len(item):
+            raise InvalidData(f"Two of the keys {shown(list(item))} would be written alike.")
+        return named
     if serializer := getattr(item, "__pydantic_serializer__", None):
         found = serializer.to_python(item, by_alias=True)
         if isinstance(found, dict):

@@ -8,7 +8,6 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tpf.formats.arrow_values import AWARE, NAIVE, as_array, settled, type_of, widen
-from tpf.formats.faults import listed
 from tpf.formats.rendering import plain
 from tpf.model.errors import InvalidData
 
@@ -74,8 +73,6 @@ class Spool:
     def add_batch(self, batch: pa.RecordBatch) -> None:
         self._store_rows()
         names = batch.schema.names
-        if len(set(names)) < len(names):
-            raise InvalidData(f"A batch repeats a column's name: {listed(names)}.")
         columns = {}
         for name, column in zip(names, batch.columns, strict=True):
             if pa.types.is_dictionary(column.type):

@@ -14,12 +14,9 @@ from tpf.formats.options import CsvWriteOptions, Trailer
 from tpf.formats.rendering import TEXT, as_json, as_text, plain
 from tpf.model.errors import InvalidData
 
-# Both `re` and Arrow's RE2 read these.
-FORMULA = "^(?:[\t\r]|[ \n]*[-=+@\uff1d\uff0b\uff0d\uff20])"
-SIGNED_NUMBER = r"[-+][0-9]+(?:[.,][0-9]+)*"
-
-_is_formula = re.compile(FORMULA).match
-_is_number = re.compile(SIGNED_NUMBER).fullmatch
+_FORMULA_STARTS = "=+@\uff1d\uff0b\uff0d\uff20\\-"
+_is_formula = re.compile(f"[\t\r]|[ \n]*[{_FORMULA_STARTS}]").match
+_is_number = re.compile(r"[-+][0-9]+(?:[.,][0-9]+)*").fullmatch
 
 
 class JsonWriter:
@@ -34,7 +31,9 @@ class JsonWriter:
             self._started = True
 
     def add_batch(self, batch: Any) -> None:
-        for record in batch_records(batch):
+        from tpf.formats.arrow_values import python_rows
+
+        for record in python_rows(batch):
             self.add_record(record)
 
     def close(self) -> None:
@@ -49,9 +48,13 @@ class CsvWriter:
         self._delimiter, self._quote = csv.delimiter or ",", csv.quote_char
         self._end = "\r\n" if csv.line_ending.lower() in ("\r\n", "crlf") else "\n"
         # A spreadsheet may split at a semicolon or tab instead, and so start a cell mid-text.
-        marks = re.escape(self._delimiter + self._quote)
-        self._special = f"[{marks};\t\r\n]|^[{PADDING}\ufeff]|[{PADDING}]$"
-        self._needs_quotes = re.compile(self._special).search
+        marks = re.sub(r"([]\\^[-])", r"\\\1", self._delimiter + self._quote)
+        marks += ";\t\r\n"
+        self._needs_quotes = re.compile(f"[{marks}]|^[{PADDING}\ufeff]|[{PADDING}]$").search
+        first = f"[^{marks}{PADDING}\ufeff{_FORMULA_STARTS}]"
+        # Text that is written as it is. Both `re` and Arrow's RE2 read this.
+        self._ordinary = f"{first}(?:[^{marks}]*[^{marks}{PADDING}])?"
+        self._is_ordinary = re.compile(self._ordinary).fullmatch
         self._count, self._total, self._summed = 0, Decimal(0), ""
         self._render = self._renderers()
 
@@ -66,9 +69,22 @@ class CsvWriter:
             self._add_up(record.get(self._summed))
 
     def add_batch(self, batch: Any) -> None:
-        self._admit(batch.schema.names)
-        for record in batch_records(batch):
-            self.add_record(record)
+        from tpf.formats.csv_columns import csv_cells, csv_text
+
+        names = batch.schema.names
+        self._admit(names)
+        if not (batch.num_rows and names):
+            return
+        usual = all(self._render[kind] is TEXT[kind] for kind in (int, Decimal, date))
+        cells = {
+            name: csv_cells(name, column, self._ordinary, self._other, usual)
+            for name, column in zip(names, batch.columns, strict=True)
+        }
+        columns = [cells.get(name) for name in self._names]
+        self._emit(csv_text(columns, self._delimiter, self._quote * 2, self._end))
+        self._count += batch.num_rows
+        for value in batch[self._summed].to_pylist() if self._summed in names else ():
+            self._add_up(value)
 
     def close(self) -> None:
         self._admit([])
@@ -107,6 +123,8 @@ class CsvWriter:
         return render | {str: self._text, bytes: lambda v: self._text(as_text(v))}
 
     def _text(self, text: str) -> str:
+        if self._is_ordinary(text):
+            return text
         if self._csv.escape_formulas and _is_formula(text) and not _is_number(text):
             text = "'" + text
         return self._quoted(text) if self._needs_quotes(text) else text
@@ -142,9 +160,3 @@ class CsvWriter:
                     raise InvalidData(f"csv.trailer: cell {shown(field)} is already taken.")
                 cells[self._position(field)] = self._other(value)
         return [cells.get(position, "") for position in range(max(cells) + 1)]
-
-
-def batch_records(batch: Any) -> Any:
-    from tpf.formats.arrow_values import python_rows
-
-    return python_rows(batch)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from tpf.formats.faults import shown
+from tpf.formats.faults import listed, shown
 from tpf.formats.options import WriteOptions
 from tpf.formats.rendering import as_mapping, columns_of
 from tpf.formats.text_writers import CsvWriter, JsonWriter
@@ -62,6 +62,8 @@ class RecordWriter:
         encoder = self._encoder or self._start(item)
         if type(item).__module__ != "pyarrow.lib":
             encoder.add_record(as_mapping(item))
+        elif len(set(item.schema.names)) < item.num_columns:
+            raise InvalidData(f"A batch repeats a column's name: {listed(item.schema.names)}.")
         else:
             for batch in item.to_batches() if hasattr(item, "to_batches") else [item]:
                 encoder.add_batch(batch)

@@ -136,7 +136,7 @@ def test_a_column_with_both_marks_is_not_guessed_at(read):
 
 
 def test_a_missing_column_is_named(read):
-    with pytest.raises(InvalidData, match='the column "amount" is missing. Found "id", "due date"'):
+    with pytest.raises(InvalidData, match=r'"amount" is missing. Found "id", "due date"'):
         read("id,due date\na,2026-01-01\n", Payment)
     with pytest.raises(InvalidData, match='the column "currency" is missing'):
         read(CLEAN, expected_columns=["id", "currency"])
@@ -182,7 +182,7 @@ def test_read_records_uses_the_running_step(tmp_path):
     finally:
         current_context.reset(token)
     assert reasons == ['march/in.csv, line 2, column "amount": "x" is not a decimal number.']
-    with pytest.raises(PermanentError, match="encoding.*charset"):
+    with pytest.raises(PermanentError, match=r"encoding.*charset"):
         read_records(path, encoding="latin-1")
 
 
