@@ -54,7 +54,8 @@ async def changed(
     rows = await tx.fetch(
         """SELECT l.n - 1, s.fingerprint
         FROM unnest($2::text[], $3::text[]) WITH ORDINALITY l(key, fingerprint, n)
-        LEFT JOIN tpf.sightings s ON s.key = l.key AND s.pipeline_id = $1
+        LEFT JOIN LATERAL (SELECT fingerprint FROM tpf.sightings
+            WHERE key = l.key AND pipeline_id = $1 LIMIT 1) s ON true
         WHERE s.fingerprint IS DISTINCT FROM l.fingerprint""",
         pipeline_id,
         keys,
@@ -82,7 +83,8 @@ async def admit(
         row["key"]: row
         for row in await tx.fetch(
             """SELECT s.key, s.fingerprint, s.identity FROM unnest($2::text[]) k
-            JOIN tpf.sightings s ON s.key = k AND s.pipeline_id = $1""",
+            CROSS JOIN LATERAL (
+                SELECT * FROM tpf.sightings WHERE key = k AND pipeline_id = $1 LIMIT 1) s""",
             pipeline_id,
             [sighting.key for arrival in arrivals for sighting in arrival.sightings],
         )

@@ -34,9 +34,18 @@ UNAVAILABLE = (
 # which is what a pooler in transaction mode needs.
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
-SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
 SET LOCAL plan_cache_mode = force_custom_plan;
 SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"""
+
+
+def once_matched(batch_column: str, condition: str) -> str:
+    """`condition` on a table's row, checked only after a batch's row has found it by key.
+
+    Left bare, a condition that the planner takes to be rare makes it scan the whole table and
+    compare every row with the whole batch.
+    """
+    return f"({batch_column} IS NULL OR {condition})"
 
 
 def outage(url: str, error: BaseException) -> Outage:

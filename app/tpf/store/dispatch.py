@@ -5,7 +5,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tpf.model.interaction import Accepted, Outcome, Reply, Request, Unsent
-from tpf.store.database import Tx
+from tpf.store.database import Tx, once_matched
 from tpf.store.hints import hint
 from tpf.store.units import LIVE, lock_gate, release
 
@@ -212,11 +212,12 @@ async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:
     stored: list[Stored] = []
     if replies := [outcome for outcome in outcomes if type(outcome) is Reply]:
         firsts = {reply.key: reply for reply in reversed(replies)}
+        awaited = once_matched("r.key", "i.gate_id = $1 AND i.state <> 'answered' AND i.sends > 0")
         rows = await tx.fetch(
-            """UPDATE tpf.interactions i SET state = 'answered', reply = r.reply, error = r.error,
+            f"""UPDATE tpf.interactions i SET state = 'answered', reply = r.reply, error = r.error,
                 answered_at = now(), sender = NULL, resend_at = NULL
             FROM unnest($2::uuid[], $3::bytea[], $4::text[]) r(key, reply, error)
-            WHERE i.key = r.key AND i.gate_id + 0 = $1 AND i.state <> 'answered' AND i.sends > 0
+            WHERE i.key = r.key AND {awaited}
             RETURNING i.key, i.unit_id, coalesce(i.deadline < now(), false)""",
             gate_id,
             *zip(*firsts.values(), strict=True),
@@ -231,13 +232,14 @@ async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:
         )
     if unsent := [outcome for outcome in outcomes if type(outcome) is Unsent]:
         rows = await tx.fetch(
-            """UPDATE tpf.interactions i SET sender = NULL, error = f.error,
+            f"""UPDATE tpf.interactions i SET sender = NULL, error = f.error,
                 failures = i.failures + f.charged::int,
                 state = CASE WHEN f.wait IS NULL THEN 'failed' ELSE i.state END,
                 resend_at = now() + make_interval(secs => f.wait)
             FROM unnest($1::uuid[], $2::text[], $3::float8[], $4::bool[])
                 f(key, error, wait, charged)
-            WHERE i.key = f.key AND i.sender IS NOT NULL RETURNING i.unit_id""",
+            WHERE i.key = f.key AND {once_matched("f.key", "i.sender IS NOT NULL")}
+            RETURNING i.unit_id""",
             *zip(*unsent, strict=True),
         )
         touched.update(row[0] for row in rows)

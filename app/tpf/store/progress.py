@@ -74,7 +74,8 @@ async def outputs(tx: Tx, ids: Sequence[UUID], limit: int) -> list[tuple[int, st
     """The pipeline, target, key and number of items of the first few outputs."""
     rows = await tx.fetch(
         """SELECT p.pipeline_id, p.target, p.key, p.items FROM unnest($1::uuid[]) e(id)
-        JOIN tpf.publications p ON p.execution_id = e.id AND p.displaced_by IS NULL LIMIT $2""",
+        CROSS JOIN LATERAL (
+            SELECT * FROM tpf.publications WHERE execution_id = e.id LIMIT $2) p LIMIT $2""",
         ids,
         limit,
     )

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from tpf.model.claim import Claim, LeaseLost
 from tpf.store.claims import hold
-from tpf.store.database import Tx
+from tpf.store.database import Tx, once_matched
 
 _LOCK_CLASS = 0x74706604
 
@@ -88,9 +88,10 @@ async def _insert(tx: Tx, pipeline_id: int, rows: Iterable[tuple[Reservation, Ro
 
 async def _mark(tx: Tx, reservations: Sequence[Reservation]) -> set[str]:
     rows = await tx.fetch(
-        """UPDATE tpf.executions e SET publishing = r.round, totals = coalesce(r.totals, e.totals)
+        f"""UPDATE tpf.executions e SET publishing = r.round, totals = coalesce(r.totals, e.totals)
         FROM unnest($1::uuid[], $2::int[], $3::text[], $4::jsonb[]) r(id, fence, round, totals)
-        WHERE e.id = r.id AND e.fence = r.fence AND e.publishing IS NULL RETURNING r.round""",
+        WHERE e.id = r.id AND e.fence = r.fence AND {once_matched("r.id", "e.publishing IS NULL")}
+        RETURNING r.round""",
         [r.claim.id for r in reservations],
         [r.claim.fence for r in reservations],
         [r.round for r in reservations],
@@ -106,9 +107,9 @@ async def reserve_free(
     False, and need `reserve`."""
     await _lock(tx, pipeline_id)
     found = await tx.fetch(
-        """SELECT p.target, p.key, true FROM unnest($2::text[], $3::text[]) k(target, key)
-        JOIN tpf.publications p ON p.key = k.key AND p.target = k.target AND p.pipeline_id = $1
-            AND p.displaced_by IS NULL
+        """SELECT k.target, k.key, true FROM unnest($2::text[], $3::text[]) k(target, key)
+        CROSS JOIN LATERAL (SELECT FROM tpf.publications WHERE key = k.key AND target = k.target
+            AND pipeline_id = $1 AND displaced_by IS NULL LIMIT 1) p
         UNION ALL
         SELECT f.family, f.owner, false FROM unnest($4::text[], $5::text[]) f(family, owner)
         CROSS JOIN LATERAL (SELECT FROM tpf.publications WHERE owner = f.owner AND pipeline_id = $1
@@ -169,9 +170,11 @@ async def reserve(
                 may_take(row, Holder(row.target, row.key, *own, twin.checksum, twin.size))
         holders = await tx.fetch(
             f"""UPDATE tpf.publications p SET displaced_by = $2
-            FROM unnest($3::text[], $4::text[]) k(target, key)
-            WHERE p.key = k.key AND p.target = k.target AND p.pipeline_id = $1
-                AND p.displaced_by IS NULL
+            WHERE ctid = ANY(ARRAY(
+                SELECT held.ctid FROM unnest($3::text[], $4::text[]) k(target, key)
+                CROSS JOIN LATERAL (SELECT ctid FROM tpf.publications WHERE key = k.key
+                    AND target = k.target AND pipeline_id = $1 AND displaced_by IS NULL LIMIT 1
+                ) held))
             RETURNING {_HOLDER}, p.round <> $2 AND {_IS_PENDING}""",
             pipeline_id,
             round_,
@@ -202,7 +205,8 @@ async def rows_of(tx: Tx, execution_id: UUID, round_: str, after: int, limit: in
 async def displaced_at(tx: Tx, round_: str, keys: Sequence[tuple[str, str]]) -> list[Holder]:
     rows = await tx.fetch(
         f"""SELECT {_HOLDER} FROM unnest($2::text[], $3::text[]) k(target, key)
-        JOIN tpf.publications p ON p.displaced_by = $1 AND p.target = k.target AND p.key = k.key""",
+        CROSS JOIN LATERAL (SELECT * FROM tpf.publications
+            WHERE displaced_by = $1 AND target = k.target AND key = k.key LIMIT 1) p""",
         round_,
         *zip(*keys, strict=True),
     )
@@ -210,7 +214,8 @@ async def displaced_at(tx: Tx, round_: str, keys: Sequence[tuple[str, str]]) -> 
 
 
 _KEY_IS_FREE = """NOT EXISTS (SELECT FROM tpf.publications n WHERE n.key = p.key
-    AND n.target = p.target AND n.pipeline_id = p.pipeline_id AND n.displaced_by IS NULL OFFSET 0)"""
+    AND n.target = p.target AND n.pipeline_id = p.pipeline_id AND n.displaced_by IS NULL
+    OFFSET 0)"""
 
 
 async def leftovers(tx: Tx, round_: str, after: tuple[str, str], limit: int) -> list[Holder]:
@@ -267,8 +272,9 @@ async def is_reserved(tx: Tx, execution_id: UUID, round_: str) -> bool:
 
 async def published_keys(tx: Tx, pipeline_id: int, target: str, keys: Sequence[str]) -> set[str]:
     rows = await tx.fetch(
-        """SELECT key FROM tpf.publications
-        WHERE key = ANY($3) AND target = $2 AND pipeline_id = $1 AND displaced_by IS NULL""",
+        """SELECT k FROM unnest($3::text[]) k CROSS JOIN LATERAL (SELECT FROM tpf.publications
+            WHERE key = k AND target = $2 AND pipeline_id = $1 AND displaced_by IS NULL
+            LIMIT 1) p""",
         pipeline_id,
         target,
         keys,

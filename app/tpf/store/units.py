@@ -25,6 +25,7 @@ ENTRIES = """tpf.unit_chunks c CROSS JOIN LATERAL
     unnest(c.origins, c.keys, c.editions, c.passing) WITH ORDINALITY
     x(origin, key, edition, passing, n)"""
 """A unit's items as rows `x`, from its chunks `c`."""
+INTERACTION = "LATERAL (SELECT * FROM tpf.interactions WHERE key = x.key LIMIT 1) i"
 POSITION = "(c.stop - cardinality(c.keys) + x.n)"
 
 
@@ -140,7 +141,7 @@ async def read(tx: Tx, unit_id: int, after: int, limit: int) -> tuple[Unit, list
                 AND stop <= coalesce(
                     (SELECT min(stop) FROM tpf.unit_chunks WHERE unit_id = $1 AND stop >= $3), $3)
         ) {ENTRIES.removeprefix("tpf.unit_chunks ")}
-        LEFT JOIN tpf.interactions i ON i.key = x.key
+        LEFT JOIN {INTERACTION} ON true
         WHERE {POSITION} > $2 AND {POSITION} <= $3 ORDER BY c.stop, x.n""",
         unit_id,
         after,
@@ -151,8 +152,8 @@ async def read(tx: Tx, unit_id: int, after: int, limit: int) -> tuple[Unit, list
 
 async def first_broken(tx: Tx, unit_id: int, states: Sequence[str]) -> Crossing | None:
     row = await tx.fetchrow(
-        f"""SELECT {_CROSSING} FROM {ENTRIES} JOIN tpf.interactions i ON i.key = x.key
-        WHERE c.unit_id = $1 AND i.state || '' = ANY($2) ORDER BY c.stop, x.n LIMIT 1""",
+        f"""SELECT {_CROSSING} FROM {ENTRIES} CROSS JOIN {INTERACTION}
+        WHERE c.unit_id = $1 AND i.state = ANY($2) ORDER BY c.stop, x.n LIMIT 1""",
         unit_id,
         states,
     )
@@ -164,23 +165,28 @@ async def review(tx: Tx, claim: Claim, unit: Unit) -> bool:
     for those that ended without a reply. Returns whether it still waits for another execution."""
     await lock_gate(tx, unit.gate_id)
     await hold(tx, claim)
-    mine = f"FROM {ENTRIES} WHERE c.unit_id = $1 AND i.key = x.key AND i.edition = x.edition"
-    take = f"UPDATE tpf.interactions i SET unit_id = $1, position = {POSITION}"
-    if claim.reopened != unit.reopened:
+    mine = f"""FROM {ENTRIES} CROSS JOIN {INTERACTION}
+        WHERE c.unit_id = $1 AND i.edition = x.edition"""
+    waits_elsewhere = "i.state IN ('unsent', 'sent') AND i.unit_id <> $1"
+
+    async def take(changes: str, condition: str) -> None:
         await tx.execute(
-            f"{take}, {ASK_AFRESH} {mine} AND i.state || '' IN ('timed_out', 'failed')", unit.id
+            f"""UPDATE tpf.interactions t SET unit_id = $1, position = m.position {changes}
+            FROM (SELECT x.key, {POSITION} AS position {mine} AND {condition} OFFSET 0) m
+            WHERE t.key = m.key""",
+            unit.id,
         )
-    waits_elsewhere = "i.state || '' IN ('unsent', 'sent') AND i.unit_id <> $1"
-    await tx.execute(
-        f"""{take} {mine} AND {waits_elsewhere} AND NOT EXISTS (
+
+    if claim.reopened != unit.reopened:
+        await take(f", {ASK_AFRESH}", "i.state IN ('timed_out', 'failed')")
+    await take(
+        "",
+        f"""{waits_elsewhere} AND NOT EXISTS (
             SELECT FROM tpf.units u JOIN tpf.executions e ON e.id = u.execution_id
             WHERE u.id = i.unit_id AND NOT u.abandoned AND e.status || '' {LIVE} OFFSET 0)""",
-        unit.id,
     )
     shared: bool = await tx.fetchval(
-        f"""UPDATE tpf.units SET reopened = $2, shared = EXISTS (
-            SELECT FROM {ENTRIES} JOIN tpf.interactions i ON i.key = x.key
-            WHERE c.unit_id = $1 AND i.edition = x.edition AND {waits_elsewhere})
+        f"""UPDATE tpf.units SET reopened = $2, shared = EXISTS (SELECT {mine} AND {waits_elsewhere})
         WHERE id = $1 RETURNING shared""",
         unit.id,
         claim.reopened,
