@@ -47,7 +47,8 @@ def avro_objects(part: Part, model: Any, faults: Faults) -> Iterator[tuple[int, 
         return
     check_schema(part, model, names)
     with part.binary() as stream, refusing_damage(part, *_DAMAGE):
-        for block in fastavro.block_reader(stream):
+        blocks: Iterable[Any] = fastavro.block_reader(stream)
+        for block in blocks:
             size += block.bytes_.getbuffer().nbytes
             part.check_size(size)
             for record in block:

@@ -60,6 +60,7 @@ def split_rows(
         skipinitialspace=delimiter != " ",
     )
     reader = reader_of(feed())
+    before, after = f" {delimiter}", f"{delimiter} "
     padded_quote = re.compile(f"{re.escape(quote)} +(?={re.escape(delimiter)}|[\r\n]*$)")
     for text in lines:
         line += 1
@@ -71,7 +72,14 @@ def split_rows(
                 raise faults.past("max_columns", "the number of columns", line)
         if quote not in text:
             cells = text.rstrip("\r\n").split(delimiter)
-            if " " in text or "\t" in text or "\u00a0" in text:
+            if (
+                "\t" in text
+                or "\u00a0" in text
+                or (
+                    " " in text
+                    and (before in text or after in text or text[0] == " " or " " in text[-3:])
+                )
+            ):
                 cells = [cell.strip(PADDING) for cell in cells]
         else:
             waiting.append(text)

@@ -110,7 +110,7 @@ def unwrap(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
 def _kind(annotation: Any) -> str:
     origin = get_origin(annotation) or annotation
     if origin is Literal or (isinstance(origin, type) and issubclass(origin, Enum)):
-        values = get_args(annotation) or [member.value for member in origin]
+        values = get_args(annotation) or [member.value for member in annotation]
         return "int" if all(type(value) is int for value in values) else "other"
     if origin in (typing.Union, types.UnionType):
         kinds = {_kind(unwrap(each)[0]) for each in get_args(annotation)}

@@ -51,9 +51,10 @@ def check_schema(part: Part, model: Any, names: list[str]) -> None:
 
 @contextmanager
 def refusing_damage(part: Part, *errors: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
-    except (OSError, *errors) as error:
+    except caught as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise part.faults.error(

@@ -61,8 +61,12 @@ class CsvWriter:
     def add_record(self, record: Mapping[str, Any]) -> None:
         if self._known is None or not self._known.issuperset(record):
             self._admit(list(record))
-        render, other = self._render, self._other
-        cells = [render.get(type(v), other)(v) for v in map(record.get, self._names)]
+        render, other, ordinary, cells = self._render, self._other, self._is_ordinary, []
+        for name in self._names:
+            value = record.get(name)
+            if type(value) is not str or not ordinary(value):
+                value = render.get(type(value), other)(value)
+            cells.append(value)
         self._emit((self._delimiter.join(cells) or self._quote * 2) + self._end)
         self._count += 1
         if self._summed:
@@ -123,8 +127,6 @@ class CsvWriter:
         return render | {str: self._text, bytes: lambda v: self._text(as_text(v))}
 
     def _text(self, text: str) -> str:
-        if self._is_ordinary(text):
-            return text
         if self._csv.escape_formulas and _is_formula(text) and not _is_number(text):
             text = "'" + text
         return self._quoted(text) if self._needs_quotes(text) else text
