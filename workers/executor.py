@@ -1,8 +1,8 @@
 """Claims executions as fast as they finish, fairly between pipelines, and sees each to its end."""
 
 import asyncio
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from time import monotonic
@@ -10,7 +10,7 @@ from uuid import UUID
 
 from tpf.model.claim import Claim
 from tpf.model.errors import Outage
-from tpf.runtime.execution import Run
+from tpf.runtime.execution import Run, conclude_plain
 from tpf.runtime.pipeline import Pipeline
 from tpf.runtime.worker_context import WorkerContext
 from tpf.store import claims
@@ -18,7 +18,7 @@ from tpf.store.hints import set_within
 from tpf.workers.lanes import TICK, Lanes
 
 _MOST_HELD = 3000
-_LARGEST_CLAIM = 500
+_LARGEST_CLAIM = 1000
 _HOARDED_SECONDS = 1.0
 
 
@@ -54,8 +54,11 @@ class Executor:
         async with asyncio.TaskGroup() as tasks:
             claiming = tasks.create_task(self._claim_until_stopped())
             while not claiming.done() or self._held:
-                while self._lanes.finished:
-                    tasks.create_task(self._conclude(self._lanes.finished.popleft()))
+                finished: dict[Pipeline, list[Run]] = defaultdict(list)
+                for run in self._lanes.collect():
+                    finished[run.pipeline].append(run)
+                for pipeline, runs in finished.items():
+                    tasks.create_task(self._conclude(pipeline, runs))
                 self._lanes.adjust(bool(self._queued))
                 self._lanes.fill()
                 if self._stopping or (self._queued and self._room() > 0):
@@ -139,25 +142,32 @@ class Executor:
         self._lanes.fill()
         self._wake.set()
 
-    async def _conclude(self, run: Run) -> None:
-        await run.conclude()
-        self._release(run)
-        config = run.pipeline.plan.config
-        if config.max_running is not None or config.order == "arrival":
-            self._note_work(run.pipeline.id)
+    async def _conclude(self, pipeline: Pipeline, runs: list[Run]) -> None:
+        async def alone(run: Run) -> None:
+            await run.conclude()
+            self._release([run])
 
-    def _release(self, run: Run) -> None:
-        del self._held[run.claim.id, run.claim.fence]
-        if run.claim.suspect:
-            self._has_suspect = False
-            self._queued.update(self._ids)
+        others = await conclude_plain(pipeline, runs)
+        self._release(set(runs).difference(others))
+        await asyncio.gather(*map(alone, others))
+
+    def _release(self, runs: Collection[Run]) -> None:
+        for run in runs:
+            del self._held[run.claim[:2]]
+            if run.claim.suspect:
+                self._has_suspect = False
+                self._queued.update(self._ids)
+        for pipeline in {run.pipeline for run in runs}:
+            config = pipeline.plan.config
+            if config.max_running is not None or config.order == "arrival":
+                self._queued.add(pipeline.id)
+        if self._queued:
             self._may_claim.set()
 
     async def _give_back(self, runs: list[Run]) -> None:
         if runs:
             await self._database.insist(claims.give_back, [run.claim for run in runs])
-        for run in runs:
-            self._release(run)
+        self._release(runs)
 
     async def _reconcile(self) -> None:
         """Stops runs that were cancelled, and frees claims whose answer was lost in an outage."""

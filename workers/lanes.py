@@ -15,14 +15,18 @@ from tpf.runtime.execution import Run
 TICK = 0.02
 _MOST = 64
 _LARGEST_BACKLOG = 1000
-_BACKLOG_SECONDS = 0.1
+_BACKLOG_SECONDS = 0.25
+_BATCH = 400
+_GATHER_SECONDS = 0.2
+_QUICK = 4
+"""Starts per lane in one tick, past which more lanes would only contend."""
 _STARVED_SECONDS = 0.25
 
 
 class Lanes:
     def __init__(self, on_idle: Callable[[], object]) -> None:
         self.waiting: deque[Run] = deque()
-        self.finished: deque[Run] = deque()
+        self._finished: deque[Run] = deque()
         self.busy = 0
         self._on_idle = on_idle
         self._allowed = 1
@@ -30,7 +34,7 @@ class Lanes:
         self._starts = 0
         self._lock = threading.Lock()
         self._measured = (time.monotonic(), time.process_time(), 0)
-        self._last_start = self._measured[0]
+        self._last_start = self._collected = self._measured[0]
 
     def room(self) -> int:
         """How many more executions are worth claiming: what will start within a moment."""
@@ -38,6 +42,16 @@ class Lanes:
         if len(self.waiting) > backlog // 2:
             return 0
         return max(0, self._allowed - self.busy) + backlog - len(self.waiting)
+
+    def collect(self) -> list[Run]:
+        """The executions whose steps have ended. While quick ones keep coming they are left to
+        gather, since each batch costs as much as dozens of them."""
+        now = time.monotonic()
+        gathering = self.waiting and self._rate * TICK > _QUICK and len(self._finished) < _BATCH
+        if gathering and now - self._collected < _GATHER_SECONDS:
+            return []
+        self._collected = now
+        return [self._finished.popleft() for _ in range(len(self._finished))]
 
     def fill(self) -> None:
         with self._lock:
@@ -52,12 +66,12 @@ class Lanes:
             return
         self._measured = (now, cpu, self._starts)
         starts = self._starts - starts_then
-        self._rate = starts / (now - then)
+        self._rate += (starts / (now - then) - self._rate) * min(1, (now - then) / (3 * TICK))
         if starts:
             self._last_start = now
         if not more_queued and not self.waiting:
             self._allowed = min(self.busy + 1, _MOST)
-        elif self._rate * TICK > 4 * self._allowed:
+        elif self._rate * TICK > _QUICK * self._allowed:
             self._allowed = max(1, self._allowed // 2)
         elif self.busy >= self._allowed:
             if cpu - cpu_then < (now - then) / 3:
@@ -74,7 +88,7 @@ class Lanes:
                 run = self.waiting.popleft()
                 self._starts += 1
             run.work()
-            self.finished.append(run)
+            self._finished.append(run)
         self._on_idle()
 
     def take_back(self, keep: int = 0) -> list[Run]:

@@ -43,6 +43,8 @@ async def work(context: WorkerContext, loaded: Sequence[Registered], stop: async
         beside = [tasks.create_task(context.hints.listen())]
         beside += [tasks.create_task(run()) for p in pipelines for run in p.services]
         running = [tasks.create_task(loop.run()) for loop in loops]
+        if logs.enabled("info"):
+            await context.database.warm(4)
         logs.info("worker.ready", worker_id=str(context.id), pid=os.getpid())
         await stop.wait()
         for loop in loops:

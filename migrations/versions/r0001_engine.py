@@ -74,7 +74,7 @@ STATEMENTS = [
         error_step text,
         started_at timestamptz,
         finished_at timestamptz
-    ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.01)""",
+    ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01)""",
     """CREATE INDEX executions_unfinished ON tpf.executions (pipeline_id, status, arrival)
         WHERE status <> 'SUCCEEDED'""",
     "CREATE INDEX executions_due ON tpf.executions (due_at) WHERE due_at IS NOT NULL",
@@ -138,6 +138,7 @@ STATEMENTS = [
         passing bytea[] NOT NULL,
         PRIMARY KEY (unit_id, stop)
     )""",
+    "ALTER TABLE tpf.unit_chunks ALTER keys SET STORAGE EXTERNAL",
     """CREATE TABLE tpf.interactions (
         key uuid PRIMARY KEY,
         unit_id bigint NOT NULL,

@@ -1,6 +1,7 @@
 """Batches that form by themselves: what arrives during one write goes in the next."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -18,41 +19,47 @@ class GroupCommit(Generic[T, R]):
     ) -> None:
         self._write = write
         self._limit = limit
-        self._waiting: list[tuple[T, asyncio.Future[R]]] = []
+        self._waiting: deque[tuple[Sequence[T], asyncio.Future[list[R | Exception]]]] = deque()
         self._writer: asyncio.Task[None] | None = None
 
-    def submit(self, item: T) -> asyncio.Future[R]:
+    async def submit(self, item: T) -> R:
+        (result,) = await self.submit_all((item,))
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def submit_all(self, items: Sequence[T]) -> list[R | Exception]:
+        if not items:
+            return []
         loop = asyncio.get_running_loop()
-        future: asyncio.Future[R] = loop.create_future()
-        self._waiting.append((item, future))
+        future: asyncio.Future[list[R | Exception]] = loop.create_future()
+        self._waiting.append((items, future))
         if self._writer is None:
             self._writer = loop.create_task(self._drain())
-        return future
+        return await future
 
     async def _drain(self) -> None:
         try:
-            while batch := self._waiting[: self._limit]:
-                del self._waiting[: self._limit]
-                await self._commit(batch)
+            while self._waiting:
+                batch: list[T] = []
+                askers = []
+                while self._waiting and len(batch) < self._limit:
+                    items, future = self._waiting.popleft()
+                    askers.append((future, slice(len(batch), len(batch) + len(items))))
+                    batch += items
+                results = await self._commit(batch)
+                for future, theirs in askers:
+                    if not future.done():
+                        future.set_result(results[theirs])
         finally:
             self._writer = None
 
-    async def _commit(self, batch: list[tuple[T, asyncio.Future[R]]]) -> None:
-        results: Sequence[R | Exception]
+    async def _commit(self, batch: list[T]) -> list[R | Exception]:
         try:
-            results = await self._write([item for item, _ in batch])
+            return list(await self._write(batch))
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error, Outage):
-                # One bad item must not fail its neighbours.
-                half = len(batch) // 2
-                await self._commit(batch[:half])
-                await self._commit(batch[half:])
-                return
-            results = [error] * len(batch)
-        for (_, future), result in zip(batch, results, strict=True):
-            if future.done():
-                continue
-            if isinstance(result, Exception):
-                future.set_exception(result)
-            else:
-                future.set_result(result)
+            if len(batch) == 1 or isinstance(error, Outage):
+                return [error] * len(batch)
+        # One bad item must not fail its neighbours.
+        half = len(batch) // 2
+        return await self._commit(batch[:half]) + await self._commit(batch[half:])

@@ -132,11 +132,10 @@ class Scope:
 
     def totals_json(self, before: int | None = None) -> str:
         """`[[name, received, emitted, rejected, seconds], ...]`, the input first, named ""."""
-        named = [
-            ("", self.totals[INPUT]),
-            *zip(self.step_names[:before], self.totals, strict=False),
-        ]
-        rows = [(name, t.received, t.emitted, t.rejected, round(t.seconds, 6)) for name, t in named]
+        t = self.totals[INPUT]
+        rows = [("", t.received, t.emitted, t.rejected, 0.0)]
+        for name, t in zip(self.step_names[:before], self.totals, strict=False):
+            rows.append((name, t.received, t.emitted, t.rejected, int(t.seconds * 1e6) / 1e6))
         return to_json(rows).decode()
 
     def restore_totals(self, stored: str) -> None:

@@ -13,10 +13,8 @@ from tpf.model.errors import PermanentError
 REPLACED = ".replaced/"
 LONGEST_KEY = 1024
 
-_UNSAFE = re.compile(
-    rf"[\x00-\x1f\\\ud800-\udfff]|(^|/)(\.{{0,2}}(/|\Z)|{re.escape(STAGING_PREFIX)})"
-    rf"|^{re.escape(REPLACED)}"
-)
+_BAD_CHARACTER = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
+_BAD_PART = re.compile(rf"/(\.{{0,2}}/|{re.escape(STAGING_PREFIX)}|{re.escape(REPLACED)})")
 
 
 def stem(key: str) -> str:
@@ -37,16 +35,22 @@ class Template:
         self.text = text
         self._parts = list(Formatter().parse(text))
         self.fields = {field for _, field, _, _ in self._parts if field}
+        self._periods = [
+            (field, spec or "")
+            for _, field, spec, _ in self._parts
+            if field == "date" or field == "executionId"
+        ]
 
     def render(self, claim: Claim, source: str, **values: Any) -> str:
         """`source` is the source key below its prefix."""
-        key = "".join(
-            [
-                literal + (_fill(field, spec or "", claim, source, values) if field else "")
-                for literal, field, spec, _ in self._parts
-            ]
-        )
-        if _UNSAFE.search(key) or len(key.encode()) > LONGEST_KEY:
+        key = ""
+        for literal, field, spec, _ in self._parts:
+            key += literal + _fill(field, spec or "", claim, source, values) if field else literal
+        if (
+            _BAD_CHARACTER.search(key)
+            or _BAD_PART.search(f"/{key}/")
+            or len(key.encode()) > LONGEST_KEY
+        ):
             raise PermanentError(
                 f"{key[:200]!a} cannot be an output key. A key is a relative path of at most "
                 f"{LONGEST_KEY} bytes, with no empty part, '..', backslash or control character.",
@@ -56,13 +60,9 @@ class Template:
 
     def period(self, claim: Claim) -> str:
         """Outputs named by date or by execution pile up: only those alike replace one another."""
-        return "/".join(
-            [
-                _fill(field, spec or "", claim, "", {})
-                for _, field, spec, _ in self._parts
-                if field == "date" or field == "executionId"
-            ]
-        )
+        if not self._periods:
+            return ""
+        return "/".join([_fill(field, spec, claim, "", {}) for field, spec in self._periods])
 
 
 def _fill(field: str, spec: str, claim: Claim, source: str, values: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from uuid import UUID
 
 from tpf.connectors.protocol import Staged
@@ -82,29 +83,42 @@ class Publisher:
         """Destroys staging that was never reserved."""
         await in_thread(self.discard, publication.outputs)
 
-    async def publish(self, publication: Publication, totals: str | None) -> None:
-        """Takes charge of the staging: afterwards it is visible, recorded or destroyed."""
+    async def publish_plain(self, batch: Sequence[Publication]) -> list[bool]:
+        """Publishes together those that are small and whose keys are free, and says which that
+        were. Each of the others must then be given to `publish`."""
         started = time.monotonic()
+        plain = [p for p in batch if len(p.outputs) <= _BATCHED_OUTPUTS and not p.contested]
+        for publication, free in zip(plain, await self._reserving.submit_all(plain), strict=True):
+            publication.reserved = free is True
+            publication.contested = True
+        await self._committing.submit_all([p for p in plain if p.reserved])
+        done = [p.visible is not None and len(p.visible) == len(p.outputs) for p in batch]
+        await self._wind_up(list(compress(batch, done)), started)
+        return done
+
+    async def publish(self, publication: Publication, totals: str | None = None) -> None:
+        """Takes charge of the staging: afterwards it is visible, recorded or destroyed."""
+        publication.totals = totals or publication.totals
+        if not publication.contested and (await self.publish_plain([publication]))[0]:
+            return
+        started, were_free = time.monotonic(), publication.reserved
         try:
             try:
-                plain = await self._reserve(publication, totals)
+                if not were_free:
+                    await self._reserve(publication)
             except Exception:
                 # An answer may have been lost, and then a successor needs the staging.
                 arguments = (publication.claim.id, publication.round)
                 if not await self._database.insist(publications.is_reserved, *arguments):
                     await self.withdraw(publication)
                 raise
-            done = await self._committing.submit(publication) if plain else frozenset()
-            if not plain or len(done) < len(publication.outputs):
-                await self._deliver(publication, not plain, done)
+            await self._deliver(publication, check=not were_free)
         except Exception:
             await in_thread(self.discard, (o for o in publication.outputs if not o.staged.handle))
             for name in {output.target for output in publication.outputs}:
                 metrics.count("object_publish_failed", **self._labels[name])
             raise
-        if publication.notes:
-            await self._database.insist(staging.forget, publication.notes)
-        self._count(publication, time.monotonic() - started)
+        await self._wind_up([publication], started)
 
     async def recorded(self, claim: Claim) -> Publication:
         """The round that an earlier run reserved and did not finish."""
@@ -125,8 +139,8 @@ class Publisher:
 
     async def finish(self, publication: Publication) -> None:
         started = time.monotonic()
-        await self._deliver(publication, False, frozenset())
-        self._count(publication, time.monotonic() - started)
+        await self._deliver(publication, check=False)
+        await self._wind_up([publication], started)
 
     def sweep(self, worker_id: UUID) -> None:
         """Blocks. Removes what a dead worker staged and no publication needs."""
@@ -135,31 +149,24 @@ class Publisher:
             target.store.sweep(worker_id.hex, list(notes.values()), keep)
             self._database.call(staging.forget, list(notes))
 
-    async def _deliver(self, publication: Publication, check: bool, done: frozenset[int]) -> None:
+    async def _deliver(self, publication: Publication, *, check: bool) -> None:
         delivery = Delivery(self._database, self.targets, publication)
+        done = frozenset(publication.visible or ())
         await in_thread(partial(delivery.run, check_first=check, done=done))
 
-    async def _reserve(self, publication: Publication, totals: str | None) -> bool:
-        """Returns whether the keys were free, so that nothing is expected at them."""
-        reservation = Reservation(
-            publication.claim, publication.round, publication.families, totals
-        )
-        if len(publication.outputs) <= _BATCHED_OUTPUTS and not publication.contested:
-            if await self._reserving.submit((reservation, publication)):
-                return True
-        else:
-            for page in publication.outputs.pages():
-                await in_thread(self._persist, page)
+    async def _reserve(self, publication: Publication) -> None:
+        for page in publication.outputs.pages():
+            await in_thread(self._persist, page)
         patience = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
                 await self._database.insist(
                     publications.reserve,
-                    reservation,
+                    _reservation(publication),
                     lambda: ([o.row() for o in page] for page in publication.outputs.pages()),
                     partial(self._may_take, publication.claim),
                 )
-                return False
+                return
             except Busy:
                 if time.monotonic() > patience:
                     raise RetryAfter(5, "Another execution is publishing to its keys.") from None
@@ -207,33 +214,50 @@ class Publisher:
         for name, staged in by_target.items():
             self.targets[name].store.persist(staged)
 
-    async def _reserve_batch(self, batch: list[tuple[Reservation, Publication]]) -> list[bool]:
-        await in_thread(self._persist, [o for _, p in batch for o in p.outputs])
-        rows = [(reservation, [o.row() for o in p.outputs]) for reservation, p in batch]
+    async def _reserve_batch(self, batch: list[Publication]) -> list[bool]:
+        await in_thread(self._persist, [o for p in batch for o in p.outputs])
+        rows = [(_reservation(p), [o.row() for o in p.outputs]) for p in batch]
         return await self._database.insist(publications.reserve_free, self._pipeline_id, rows)
 
-    async def _commit_batch(self, batch: list[Publication]) -> list[frozenset[int]]:
-        return await in_thread(self._commit_to_free_keys, batch)
+    async def _commit_batch(self, batch: list[Publication]) -> list[None]:
+        await in_thread(self._commit_to_free_keys, batch)
+        return [None] * len(batch)
 
-    def _commit_to_free_keys(self, batch: Sequence[Publication]) -> list[frozenset[int]]:
-        """The positions that became visible. `Delivery` sees to the others, and to manifests."""
-        done: list[list[int]] = [[] for _ in batch]
-        by_target: dict[str, list[tuple[list[int], Output]]] = defaultdict(list)
-        for positions, publication in zip(done, batch, strict=True):
+    def _commit_to_free_keys(self, batch: Sequence[Publication]) -> None:
+        """`Delivery` sees to what fails here, and to manifests."""
+        by_target: dict[str, list[tuple[set[int], Output]]] = defaultdict(list)
+        for publication in batch:
+            visible = publication.visible = publication.visible or set()
             for output in publication.outputs:
-                if output.items != MANIFEST:
-                    by_target[output.target].append((positions, output))
+                if output.items != MANIFEST and output.position not in visible:
+                    by_target[output.target].append((visible, output))
         for name, writes in by_target.items():
             errors = self.targets[name].store.commit([(o.staged, None) for _, o in writes])
-            for (positions, output), error in zip(writes, errors, strict=True):
+            for (visible, output), error in zip(writes, errors, strict=True):
                 if error is None:
-                    positions.append(output.position)
-        return list(map(frozenset, done))
+                    visible.add(output.position)
 
-    def _count(self, publication: Publication, seconds: float) -> None:
-        for output in publication.outputs:
-            labels = self._labels[output.target]
-            metrics.count("object_publish_published", **labels)
-            metrics.count("object_publish_published_bytes", output.size, **labels)
-            metrics.count("object_publish_grouped_items", max(output.items, 0), **labels)
-            metrics.observe("object_publish_write_duration_seconds", seconds, **labels)
+    async def _wind_up(self, published: Sequence[Publication], started: float) -> None:
+        if notes := [note for publication in published for note in publication.notes]:
+            await self._database.insist(staging.forget, notes)
+        seconds = time.monotonic() - started
+        sums = {name: [0, 0, 0] for name in self.targets}
+        for publication in published:
+            for output in publication.outputs:
+                figures = sums[output.target]
+                figures[0] += 1
+                figures[1] += output.size
+                figures[2] += max(output.items, 0)
+        for name, (objects, size, items) in sums.items():
+            if objects:
+                labels = self._labels[name]
+                metrics.count("object_publish_published", objects, **labels)
+                metrics.count("object_publish_published_bytes", size, **labels)
+                metrics.count("object_publish_grouped_items", items, **labels)
+                metrics.observe("object_publish_write_duration_seconds", seconds, **labels)
+
+
+def _reservation(publication: Publication) -> Reservation:
+    return Reservation(
+        publication.claim, publication.round, publication.families, publication.totals
+    )

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 from tpf.connectors.protocol import Staged, Store
@@ -53,7 +54,7 @@ class Output(NamedTuple):
             self.items,
             staged.handle,
             staged.content_type,
-            metadata_json(dict(staged.metadata)),
+            metadata_json(staged.metadata) if staged.metadata else None,
         )
 
     @classmethod
@@ -67,14 +68,17 @@ MANIFEST = -1
 """The `items` of a manifest, which is made visible after everything that it lists."""
 
 
+_rounds = count()
+
+
 @lru_cache(1)
 def _timestamp(second: int) -> str:
-    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(second))
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(second))}-{os.urandom(6).hex()}"
 
 
 def new_round() -> str:
     """Unique, and readable as a folder name under `.replaced/`."""
-    return f"{_timestamp(int(time.time()))}-{os.urandom(8).hex()}"
+    return f"{_timestamp(int(time.time()))}{next(_rounds):x}"
 
 
 def _only_here(value: object) -> bool:
@@ -97,6 +101,11 @@ class Publication:
     """The ids of the staging notes that were stored for it."""
     contested: bool = False
     """One of its keys is known to hold something."""
+    totals: str | None = None
+    """The execution's, which a successor that only finishes the publication could not know."""
+    reserved: bool = False
+    visible: set[int] | None = None
+    """The positions that became visible in a batch."""
 
 
 class Draft:

@@ -1,6 +1,8 @@
 """One run of one execution: its steps on a thread, then its ending on the event loop."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from tpf.awaits.reading import Parked
 from tpf.awaits.stage import resume
@@ -22,7 +24,7 @@ from tpf.store.database import Tx
 
 
 class Run:
-    __slots__ = ("_concluding", "_unwound", "claim", "pipeline", "publication", "scope")
+    __slots__ = ("_unwound", "claim", "concluding", "pipeline", "publication", "scope")
 
     def __init__(self, pipeline: Pipeline, claim: Claim) -> None:
         self.pipeline = pipeline
@@ -31,7 +33,7 @@ class Run:
             claim, pipeline.step_names, pipeline.write_journal, pipeline.materializer.read
         )
         self.publication: Publication | None = None
-        self._concluding = False
+        self.concluding = False
         self._unwound = False
 
     def work(self) -> None:
@@ -63,7 +65,7 @@ class Run:
 
     def interrupt(self) -> None:
         """Stops the steps at their next item, since the claim no longer stands."""
-        if not self._concluding:
+        if not self.concluding:
             self.scope.stop(LeaseLost())
 
     def _unwind(self, stream: Stream | None) -> None:
@@ -102,7 +104,7 @@ class Run:
         """Publishes and records the outcome. Waits out any outage of the database."""
         pipeline, claim, scope = self.pipeline, self.claim, self.scope
         totals = scope.totals_json() if claim.publishing is None else None
-        self._concluding = True
+        self.concluding = True
         try:
             if scope.journal:
                 try:
@@ -163,3 +165,40 @@ class Run:
         failure = Failure(PermanentError(message, code=VersionGone.code))
         ending = ending_of(self.pipeline.plan, claim, failure, totals)
         return ending if has_sent else ending._replace(status=Status.SUPERSEDED, uses_attempt=False)
+
+
+async def conclude_plain(pipeline: Pipeline, runs: Sequence[Run]) -> list[Run]:
+    """Concludes together the runs that went well and have nothing special to do. Returns the
+    others, each of which must then `conclude` alone."""
+    if pipeline.on_published is not None:
+        return list(runs)
+    plain = [run for run in runs if run.scope.failure is None and run.claim.publishing is None]
+    for run in plain:
+        run.concluding = True
+    keeping = [run for run in plain if run.scope.journal]
+    kept = await pipeline.journal.submit_all([(run.claim, run.scope.journal) for run in keeping])
+    for run, error in zip(keeping, kept, strict=True):
+        run.scope.journal = []
+        if error is not None:
+            run.scope.stop(error)
+    succeeded: list[tuple[Run, str | None]] = []
+    publishing: list[tuple[Run, Publication]] = []
+    for run in plain:
+        if run.scope.failure is not None:
+            continue
+        if run.publication is None:
+            succeeded.append((run, run.scope.totals_json()))
+        else:
+            run.publication.totals = run.scope.totals_json()
+            publishing.append((run, run.publication))
+    done = await pipeline.publisher.publish_plain([publication for _, publication in publishing])
+    succeeded += [(run, None) for run, _ in compress(publishing, done)]
+    endings = [Ending(*run.claim[:2], Status.SUCCEEDED, totals) for run, totals in succeeded]
+    recorded = await pipeline.endings.submit_all(endings)
+    for (run, _), ending, stood in zip(succeeded, endings, recorded, strict=True):
+        if isinstance(stood, Exception):
+            raise stood
+        if stood:
+            report(pipeline.plan, run.scope, ending)
+    ended = {run for run, _ in succeeded}
+    return [run for run in runs if run not in ended]

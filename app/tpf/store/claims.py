@@ -1,6 +1,7 @@
 """Hands executions to workers, and records how each run ended."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
 
@@ -72,7 +73,7 @@ async def claim(
         suspects or in_order,
         after,
     )
-    return sorted(map(Claim._make, rows), key=lambda claimed: claimed.arrival)
+    return sorted(map(Claim._make, rows), key=attrgetter("arrival"))
 
 
 async def queue_due(tx: Tx, pipeline_ids: Sequence[int]) -> float | None:
@@ -117,6 +118,9 @@ async def standing(tx: Tx, claims: Sequence[Claim]) -> set[tuple[UUID, int]]:
 
 async def end(tx: Tx, endings: Sequence[Ending], chores: Sequence[str]) -> set[tuple[UUID, int]]:
     """Records the endings whose claim stands, and gives each success these kinds of chore."""
+    columns: list[Sequence[object] | None] = list(zip(*endings, strict=True))
+    # In a batch of successes most columns are empty, and a NULL array stands for those.
+    columns[2:] = [c if c and c.count(None) < len(c) else None for c in columns[2:]]
     rows = await tx.fetch(
         f"""UPDATE tpf.executions e SET {LEAVE_RUNNING}, status = n.status,
             totals = coalesce(n.totals, e.totals),
@@ -133,7 +137,7 @@ async def end(tx: Tx, endings: Sequence[Ending], chores: Sequence[str]) -> set[t
             $7::text[], $8::float8[], $9::bool[])
             n(id, fence, status, totals, code, message, step, wait, charged)
         WHERE e.id = n.id AND e.fence = n.fence RETURNING e.id, n.fence, e.status""",
-        *zip(*endings, strict=True),
+        *columns,
     )
     if chores and (succeeded := [row[0] for row in rows if row[2] == "SUCCEEDED"]):
         await tx.execute(

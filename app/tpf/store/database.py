@@ -1,7 +1,7 @@
 """Connections and transactions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -38,6 +38,11 @@ SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL random_page_cos
 SET LOCAL plan_cache_mode = force_custom_plan;
 SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"""
 
+# asyncpg looks up each array type in the catalog, once per connection. This makes it one look.
+_ARRAY_TYPES = """SELECT $1::uuid[], $2::int[], $3::bigint[], $4::bytea[], $5::bool[],
+    $6::float8[], $7::jsonb[]"""
+_FEW_ROWS = 4
+
 
 def once_matched(batch_column: str, condition: str) -> str:
     """`condition` on a table's row, checked only after a batch's row has found it by key.
@@ -46,6 +51,18 @@ def once_matched(batch_column: str, condition: str) -> str:
     compare every row with the whole batch.
     """
     return f"({batch_column} IS NULL OR {condition})"
+
+
+async def insert_rows(
+    tx: Tx, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """COPY is the cheapest way to add many rows, but costs a round trip more than INSERT."""
+    if len(rows) > _FEW_ROWS:
+        await tx.copy_records_to_table(table, schema_name="tpf", columns=columns, records=rows)
+    elif rows:
+        places = ", ".join(f"${n}" for n in range(1, len(columns) + 1))
+        query = f"INSERT INTO tpf.{table} ({', '.join(columns)}) VALUES ({places})"
+        await tx.executemany(query, rows)
 
 
 def outage(url: str, error: BaseException) -> Outage:
@@ -98,12 +115,19 @@ class Database:
         async def keep_as_it_is(_: Tx) -> None:
             pass
 
+        async def learn_types(connection: Tx) -> None:
+            async with connection.transaction():
+                await connection.execute("SET LOCAL jit = off")
+                await connection.execute(_ARRAY_TYPES, *[None] * 7)
+
         pool = await asyncpg.create_pool(
             url,
             min_size=0,
             max_size=size,
             timeout=10,
             command_timeout=120,
+            max_inactive_connection_lifetime=0,
+            init=learn_types,
             reset=keep_as_it_is,
             statement_cache_size=0 if pooled else 200,
         )
@@ -111,6 +135,14 @@ class Database:
             yield cls(url, pool, pooled, patience)
         finally:
             pool.terminate()
+
+    async def warm(self, connections: int) -> None:
+        """Opens connections ahead of the first work, which would otherwise wait for them."""
+
+        async def stay(tx: Tx) -> None:
+            await tx.execute("SELECT FROM tpf.executions, tpf.publications LIMIT 0")
+
+        await asyncio.gather(*(self.run(stay) for _ in range(connections)), return_exceptions=True)
 
     async def run(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction. After an `Outage` it may or may not have committed."""

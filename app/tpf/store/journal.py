@@ -6,19 +6,13 @@ from uuid import UUID
 from tpf.flow.scope import Kept
 from tpf.model.claim import Claim, LeaseLost
 from tpf.store.claims import standing
-from tpf.store.database import Tx
+from tpf.store.database import Tx, insert_rows
 
 
 async def write(tx: Tx, batch: Sequence[tuple[Claim, list[Kept]]]) -> list[LeaseLost | None]:
     held = await standing(tx, [claim for claim, _ in batch])
     rows = [(claim.id, *row) for claim, kept in batch if claim[:2] in held for row in kept]
-    if rows:
-        await tx.execute(
-            """INSERT INTO tpf.items (execution_id, kind, step, position, origin, payload, reason)
-            SELECT * FROM unnest($1::uuid[], $2::text[], $3::int[], $4::bigint[], $5::bigint[],
-                $6::bytea[], $7::text[])""",
-            *zip(*rows, strict=True),
-        )
+    await insert_rows(tx, "items", ("execution_id", *Kept._fields), rows)
     return [None if claim[:2] in held else LeaseLost() for claim, _ in batch]
 
 

@@ -5,13 +5,14 @@ staged, and the rows that it displaced say what must move aside.
 """
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
 from tpf.model.claim import Claim, LeaseLost
+from tpf.model.text import storable
 from tpf.store.claims import hold
-from tpf.store.database import Tx, once_matched
+from tpf.store.database import Tx, insert_rows, once_matched
 
 _LOCK_CLASS = 0x74706604
 
@@ -71,19 +72,11 @@ async def _lock(tx: Tx, pipeline_id: int) -> None:
 
 async def _insert(tx: Tx, pipeline_id: int, rows: Iterable[tuple[Reservation, Row]]) -> None:
     values = [
-        (r.claim.id, r.claim.fence, r.claim.arrival, r.claim.source_key, r.round, *row)
-        for r, row in rows
+        (pipeline_id, claim.id, claim.fence, claim.arrival, claim.source_key, round_, *row)
+        for (claim, round_, _, _), row in rows
     ]
-    if values:
-        await tx.execute(
-            f"""INSERT INTO tpf.publications
-                (pipeline_id, execution_id, fence, arrival, owner, round, {", ".join(Row._fields)})
-            SELECT $1, * FROM unnest($2::uuid[], $3::int[], $4::bigint[], $5::text[], $6::text[],
-                $7::bigint[], $8::text[], $9::text[], $10::text[], $11::text[], $12::bigint[],
-                $13::bigint[], $14::text[], $15::text[], $16::jsonb[])""",
-            pipeline_id,
-            *zip(*values, strict=True),
-        )
+    columns = ("pipeline_id", "execution_id", "fence", "arrival", "owner", "round", *Row._fields)
+    await insert_rows(tx, "publications", columns, values)
 
 
 async def _mark(tx: Tx, reservations: Sequence[Reservation]) -> set[str]:
@@ -125,8 +118,9 @@ async def reserve_free(
     for reservation, rows in batch:
         wanted = [(row.target, row.key, True) for row in rows]
         wanted += [(family, reservation.claim.source_key, False) for family in reservation.families]
-        if taken.isdisjoint(wanted) and len(set(wanted)) == len(wanted):
-            taken.update(wanted)
+        before = len(taken)
+        taken.update(wanted)
+        if len(taken) == before + len(wanted):
             free.append((reservation, rows))
     marked = await _mark(tx, [reservation for reservation, _ in free])
     await _insert(
@@ -282,5 +276,5 @@ async def published_keys(tx: Tx, pipeline_id: int, target: str, keys: Sequence[s
     return {row[0] for row in rows}
 
 
-def metadata_json(metadata: object) -> str | None:
-    return json.dumps(metadata).replace("\\u0000", "") if metadata else None
+def metadata_json(metadata: Mapping[str, str]) -> str:
+    return json.dumps({storable(name): storable(value) for name, value in metadata.items()})

@@ -40,6 +40,7 @@ class Unit(NamedTuple):
     """A request has failed, or has timed out where that fails the execution."""
     items: int
     unsent: int
+    in_flight: int
     totals: str | None
 
 
@@ -135,6 +136,8 @@ async def seal(tx: Tx, claim: Claim, gate_id: int, unit_id: int, totals: str) ->
 async def read(tx: Tx, unit_id: int, after: int, limit: int) -> tuple[Unit, list[Crossing]]:
     """The unit, and its items after the first `after`."""
     unit = await get(tx, unit_id)
+    # No more than this can be ready, so the rest is not worth looking up.
+    limit = max(1, min(limit, unit.items - unit.unsent - unit.in_flight - after))
     rows = await tx.fetch(
         f"""SELECT {_CROSSING} FROM (
             SELECT * FROM tpf.unit_chunks WHERE unit_id = $1 AND stop > $2
