@@ -1,14 +1,18 @@
 """Private temporary folders, which go when their work ends, or else when the next worker starts."""
 
+import errno
 import fcntl
 import os
 import shutil
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
+
+from tpf.model.errors import Outage
 
 _PREFIX = "tpf-work-"
 _UNLOCKED_SECONDS = 1
@@ -29,8 +33,26 @@ def create() -> Path:
     return Path(folder)
 
 
+@contextmanager
+def needing_space(key: str) -> Iterator[None]:
+    """A full disk is an outage, and no fault of the object being copied."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Outage(f"No space is left to stage {key}. Free some in TMPDIR.") from None
+
+
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    if os.path.lexists(folder):  # An unpacked archive may hold read-only folders.
+        for parent, names, _ in os.walk(folder):
+            for name in names:
+                with suppress(OSError):
+                    if not os.path.islink(inner := os.path.join(parent, name)):
+                        os.chmod(inner, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_own() -> None:
