@@ -47,7 +47,6 @@ class Poller:
                 )
             raise
         metrics.count("object_ingest_listed_objects", report.listed, **self._labels)
-        metrics.count("object_ingest_submitted", len(report.admitted), **self._labels)
         metrics.count("object_ingest_duplicate", report.known + report.resent, **self._labels)
         if report.admitted or report.resent:
             admitted = len(report.admitted)
@@ -99,7 +98,7 @@ class Poller:
             return min(interval, (await self.poll()).settles_in or interval)
         except Exception as error:
             unexpected = not isinstance(error, TpfError)
-            logs.error("poll.failed", **self._labels, error=describe(error), exc_info=unexpected)
+            logs.error("poll.failed", **self._labels, error=error, exc_info=unexpected)
             return min(interval, 5 if isinstance(error, Outage) else 60)
 
     def _until_scheduled(self, by_itself: bool) -> float:

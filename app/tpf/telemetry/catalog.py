@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from tpf.model.status import Status
+from tpf.model.status import LIVE, Status
 
 BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0)
 """The upper bounds, in seconds, of every histogram."""
@@ -14,7 +14,6 @@ TARGET = ("pipeline", "target", "provider")
 STEP = ("pipeline", "step")
 AWAIT = ("pipeline", "step", "transport")
 
-LIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING_EXTERNAL, Status.WAIT_RETRY)
 ENDED = tuple(status for status in Status if status not in LIVE)
 MOST_COUNTED = 100_000
 """Where `executions` stops counting, so that a backlog cannot make a scrape slow."""

@@ -1,55 +1,155 @@
-"""Structured logs on stderr. An event has a stable name and ids, never a payload or a secret."""
+"""Structured logs on stderr. An event has a stable name and ids, never a payload or a secret.
 
+A message can quote a cell, so two fields are handled here. `error` is an exception or its message:
+a server logs only an outage's, and leaves the rest to the database; `tpf run` shows it to the
+person who ran it. `exc_info` is an exception, of which the type and the frames are logged.
+"""
+
+import json
+import logging
+import select
 import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
-_settings = {"format": None, "level": "info"}
+from tpf.model.errors import Outage, UsageError
+
+Event = dict[str, Any]
+
+_format: str | None = None
+_serving = True
+_gathered: list[str] = []
 
 
 def configure(log_format: str | None, level: str = "info") -> None:
-    _settings.update(format=log_format, level=level)
-    logger.cache_clear()
+    """`level` is `info` for a server, and `warning` for a command that ends with a summary."""
+    global _format, _serving
+    _format, _serving = log_format, level == "info"
+    _renderer.cache_clear()
+    # As the last resort, it leaves alone any logging that the user's own code sets up.
+    logging.lastResort = _LibraryHandler()
 
 
-def enabled(level: str) -> bool:
-    return level != "info" or _settings["level"] == "info"
+def is_serving() -> bool:
+    return _serving
+
+
+def info(event: str, **fields: Any) -> None:
+    if _serving:
+        _write(_line("info", event, _discreet(fields)))
+
+
+def warning(event: str, **fields: Any) -> None:
+    _write(_line("warning", event, _discreet(fields)))
+
+
+def error(event: str, **fields: Any) -> None:
+    _write(_line("error", event, _discreet(fields)))
+
+
+def gather(event: str, **fields: Any) -> None:
+    """`info` for a burst on the event loop, where a write per line would give up the GIL."""
+    if _serving:
+        if not _gathered:
+            import asyncio
+
+            asyncio.get_running_loop().call_soon(_write_gathered)
+        _gathered.append(_line("info", event, fields))
+
+
+def _write_gathered() -> None:
+    block = ""
+    for line in _gathered:
+        # Several processes share stderr, and a pipe keeps only short writes whole.
+        if len(block) + len(line) > select.PIPE_BUF:
+            _write(block)
+            block = ""
+        block += line
+    _gathered.clear()
+    _write(block)
 
 
 @cache
 def logger() -> Any:
-    """structlog is imported by the first event, since a quiet run need not pay for it."""
+    """`ctx.log`. What a user's step passes to it is written as it is."""
     import structlog
 
-    console = (_settings["format"] or ("console" if sys.stderr.isatty() else "json")) == "console"
-    renderers: list[Any] = [structlog.processors.format_exc_info]
-    if console:
-        renderers.append(
-            structlog.dev.ConsoleRenderer(
-                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-            )
-        )
-    else:
-        renderers.append(structlog.processors.JSONRenderer(default=str))
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            *renderers,
-        ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    def emit(_: object, __: str, event: Any) -> NoReturn:
+        _write(_line(event.pop("level"), str(event.pop("event", "")), event))
+        raise structlog.DropEvent
+
+    processors = [structlog.processors.add_log_level, structlog.processors.format_exc_info]
+    return structlog.wrap_logger(None, processors=[*processors, emit]).bind()
+
+
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = record.getMessage().strip()
+        except Exception:
+            message = str(record.msg)
+        if record.name == "asyncio":  # Its further lines quote exceptions and arguments.
+            message = message.partition("\n")[0].partition("(")[0]
+        fields: Event = {"logger": record.name, "message": message}
+        fields["exc_info"] = record.exc_info and record.exc_info[1]
+        _write(_line(record.levelname.lower(), "library.log", _discreet(fields)))
+
+
+def _discreet(fields: Event) -> Event:
+    if (cause := fields.pop("error", None)) is not None:
+        if isinstance(cause, Outage | UsageError) or (isinstance(cause, str) and not _serving):
+            fields["error"] = str(cause)
+        elif isinstance(cause, BaseException):
+            fields["error"] = type(cause).__name__
+    raised = fields.pop("exc_info", None)
+    if raised := sys.exception() if raised is True else raised:
+        fields["exception"] = _frames(raised, set()).rstrip()
+    return fields
+
+
+def _frames(raised: BaseException, seen: set[int]) -> str:
+    """A traceback without messages."""
+    seen.add(id(raised))
+    earlier = [raised.__cause__ or (None if raised.__suppress_context__ else raised.__context__)]
+    if isinstance(raised, BaseExceptionGroup):
+        earlier += raised.exceptions
+    text = f"{type(raised).__qualname__} at:\n{''.join(traceback.format_tb(raised.__traceback__))}"
+    for cause in earlier:
+        if cause is not None and id(cause) not in seen and len(seen) < 10:
+            text += f"From {_frames(cause, seen)}"
+    return text
+
+
+def _line(level: str, event: str, fields: Event) -> str:
+    stamp = datetime.now(UTC).isoformat()
+    return _renderer()({"timestamp": stamp, "level": level, "event": event, **fields}) + "\n"
+
+
+@cache
+def _renderer() -> Callable[[Event], str]:
+    if (_format or ("console" if sys.stderr.isatty() else "json")) == "json":
+        return json.JSONEncoder(default=str, skipkeys=True).encode
+    from structlog.dev import ConsoleRenderer, plain_traceback
+
+    console = ConsoleRenderer(
+        colors=sys.stderr.isatty(), sort_keys=False, exception_formatter=plain_traceback
     )
-    return structlog.get_logger().bind()
+
+    def render(event: Event) -> str:
+        for name, value in event.items():
+            # A file's name must not steer the terminal.
+            if isinstance(value, str) and name != "exception" and not value.isprintable():
+                event[name] = repr(value)[1:-1]
+        return console(None, "", event)
+
+    return render
 
 
-def info(event: str, **fields: Any) -> None:
-    if enabled("info"):
-        logger().info(event, **fields)
-
-
-def warning(event: str, **fields: Any) -> None:
-    logger().warning(event, **fields)
-
-
-def error(event: str, **fields: Any) -> None:
-    logger().error(event, **fields)
+def _write(text: str) -> None:
+    with suppress(OSError, ValueError):  # A closed or full log must not stop the work.
+        sys.stderr.write(text)
+        sys.stderr.flush()
