@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from tpf.pipeline.config.steps import BranchConfig, ObserverConfig
 from tpf.pipeline.findings import Place
-from tpf.pipeline.plan import HandoffPlan, StepPlan
+from tpf.pipeline.plan import HandoffPlan, Plan, StepPlan
 from tpf.pipeline.scope import Scope
+
+KEPT = "checkpoint:"
+"""With a step's name, the kind of journal item that holds what the step gave."""
 
 
 def with_handoffs(scope: Scope, at: Place, plan: StepPlan) -> StepPlan:
@@ -33,6 +36,8 @@ def with_handoffs(scope: Scope, at: Place, plan: StepPlan) -> StepPlan:
         handoffs.append(HandoffPlan(each.pipeline, each.policy, tagged))
     if handoffs:
         scope.check_storable(at, plan.gives, "go to another pipeline")
+    elif step.checkpoint is not None:
+        scope.check_storable(at, plan.gives, "be a checkpoint")
     return replace(
         plan, is_checkpoint=is_checkpoint, invariants=tuple(invariants), handoffs=tuple(handoffs)
     )
@@ -42,3 +47,33 @@ def handoff_places(at: Place, plan: StepPlan) -> list[Place]:
     """Where each of the step's hand-offs is written."""
     branches = [(*at, "branchTo", n) for n in range(len(plan.config.branch_to))]
     return [*branches, *((*at, "observeBy", n) for n in range(len(plan.config.observe_by)))]
+
+
+def required(step: StepPlan) -> list[HandoffPlan]:
+    return [each for each in step.handoffs if each.policy in ("PRIMARY_REQUIRED", "AUX_REQUIRED")]
+
+
+def deferred(step: StepPlan) -> list[HandoffPlan]:
+    """The hand-offs that are made once the execution has succeeded."""
+    return [each for each in step.handoffs if each.policy in ("AUX_OPTIONAL", "CHECKPOINT_ONLY")]
+
+
+def branch_gates(plan: Plan) -> dict[str, int]:
+    """The name of each await for a step's required branches, and that step's index."""
+    return {f"{step.name} (branches)": n for n, step in enumerate(plan.steps) if required(step)}
+
+
+def checkpoint_kinds(plan: Plan) -> dict[str | None, str]:
+    """The kind of journal item that holds each readable checkpoint. None names the output."""
+    kinds: dict[str | None, str] = {}
+    for step in plan.steps:
+        if step.is_checkpoint and (step.config.checkpoint or deferred(step)):
+            kinds[step.name] = KEPT + step.name
+    last = plan.steps[-1] if plan.steps else None
+    if plan.output is None:
+        kinds[None] = "result"
+        if last is not None and not last.bypassed:
+            kinds[last.name] = "result"
+    elif last is not None and last.name in kinds:
+        kinds[None] = kinds[last.name]
+    return kinds

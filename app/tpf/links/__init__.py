@@ -1,0 +1,1 @@
+"""Checkpoints, hand-offs to other pipelines, lineage and the error sink."""
