@@ -12,6 +12,10 @@ _TEMPORARY = re.compile(
 )
 
 
+def below(prefix: str, key: str) -> str:
+    return key.removeprefix(prefix).lstrip("/") if prefix else key
+
+
 class Filter:
     def __init__(self, source: SourceConfig, prefix: str) -> None:
         config = source.filter
@@ -24,22 +28,22 @@ class Filter:
         self._archive = source.after.prefix
         self._marker = None
         if source.poll.done_file:
-            pattern = re.sub(r"\\\{(key|stem)\\\}", ".+", re.escape(source.poll.done_file))
+            pattern = re.sub(r"\\\{(key|stem)\\\}", "[^/]+", re.escape(source.poll.done_file))
             self._marker = re.compile(rf"(^|/){pattern}\Z", re.DOTALL)
 
     def name_of(self, key: str) -> str:
         """The key below the prefix."""
-        return key.removeprefix(self._prefix).lstrip("/") if self._prefix else key
+        return below(self._prefix, key)
 
     def why_not(self, entry: Entry) -> str | None:
         """The reason for leaving an object out, if there is one."""
-        name = self.name_of(entry.key)
-        if _TEMPORARY.search(name):
-            return "it has a hidden or temporary name"
         if self._archive and entry.key.startswith(self._archive):
             return "it is in the archive"
-        if self._marker is not None and self._marker.search(name):
+        if self._marker is not None and self._marker.search(entry.key):
             return "it is a doneFile marker"
+        name = below(self._prefix, entry.key)
+        if _TEMPORARY.search(name):
+            return "it has a hidden or temporary name"
         if self._include is not None and not self._include.match(name):
             return f"it matches no filter.include pattern ({', '.join(self._includes)})"
         for pattern, expression in self._excludes:

@@ -1,8 +1,8 @@
 """Makes of an admitted input what the first step asks for."""
 
-import errno
 import mimetypes
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,10 @@ from typing import Any
 
 from tpf.connectors.protocol import Store, Version
 from tpf.flow.scope import INPUT, WHOLE_INPUT, Scope, Stream
+from tpf.ingest.filters import below
 from tpf.ingest.identity import decode_objects
-from tpf.model.errors import InvalidData, Outage, PermanentError
+from tpf.model.errors import InvalidData, PermanentError
+from tpf.model.reference import PayloadRef
 from tpf.model.snapshot import ObjectSnapshot
 from tpf.payloads import workspace
 from tpf.payloads.materializer import Materializer
@@ -36,9 +38,7 @@ class ObjectInput:
 
     def __call__(self, scope: Scope) -> Stream:
         try:
-            (version,) = decode_objects(scope.claim.objects or b"[]")
-            self._limit(version, self._payload.max_bytes)
-            value = self._in_form(scope, version)
+            value = self._in_form(scope, self.versions(scope))
             if self._mapper is not None:
                 value = self._plan.emits.coerce(self._mapper(partial(scope.context, INPUT), value))
         except Exception as error:
@@ -46,16 +46,58 @@ class ObjectInput:
         scope.totals[INPUT].emitted += 1
         yield WHOLE_INPUT, value
 
-    def _in_form(self, scope: Scope, version: Version) -> Any:
+    def versions(self, scope: Scope) -> list[Version]:
+        """What was admitted, in key order. Raises if any is over `maxBytes`."""
+        versions = decode_objects(scope.claim.objects or b"[]")
+        if self._payload.max_bytes is not None:
+            for version in versions:
+                _limit(version, self._payload.max_bytes)
+        return versions
+
+    def chunks(self, scope: Scope, version: Version) -> Iterator[bytes]:
+        """The raw bytes. Raises `VersionGone` before it ends if they are not this version's."""
+        if scope.claim.body is not None:
+            return iter([scope.claim.body])
+        if self._payload.retain:
+            return self._materializer.repository.retained(self._store, version)
+        return self._store.read(version)
+
+    @contextmanager
+    def staged(self, scope: Scope, version: Version) -> Iterator[Path]:
+        """A whole and verified copy under the object's own name, which lasts for the block."""
+        name = version.key.rpartition("/")[2]
+        with workspace.needing_space(version.key):
+            folder = workspace.create()
+        try:
+            path = folder / name.encode()[-255:].decode(errors="ignore")
+            with workspace.needing_space(version.key), path.open("wb") as file:
+                for chunk in self.chunks(scope, version):
+                    scope.check()
+                    file.write(chunk)
+            yield path
+        finally:
+            workspace.remove(folder)
+
+    def stage(self, scope: Scope, version: Version) -> Path:
+        """Like `staged`, and lasts until the steps have ended."""
+        stack = ExitStack()
+        scope.cleanups.append(stack.close)
+        return stack.enter_context(self.staged(scope, version))
+
+    def _in_form(self, scope: Scope, versions: list[Version]) -> Any:
         form = self._plan.form
+        if form is InputForm.BUNDLE:
+            return self._bundle(versions)
+        if len(versions) != 1:
+            raise _regrouped()
+        version = versions[0]
         if form is InputForm.BYTES:
             return self._bytes(scope, version)
         if form is InputForm.TEXT:
             return self._text(scope, version)
         if form is InputForm.PATH:
             return self.stage(scope, version)
-        content_type = mimetypes.guess_type("/" + version.key.rpartition("/")[2])[0]
-        reference = self._materializer.reference(self._name, version, content_type)
+        reference = self._reference(version)
         if form is InputForm.REFERENCE:
             return reference
         is_text = self._payload.mode == "text"
@@ -69,28 +111,28 @@ class ObjectInput:
             etag=version.etag,
             size_bytes=version.size,
             last_modified=datetime.fromtimestamp(version.modified, UTC),
-            content_type=content_type,
+            content_type=reference.content_type,
             reference=reference,
             text=self._text(scope, version) if is_text else None,
             local_path=self.stage(scope, version) if is_local else None,
         )
 
-    def _chunks(self, scope: Scope, version: Version) -> Iterator[bytes]:
-        if scope.claim.body is not None:
-            return iter([scope.claim.body])
-        return self._store.read(version)
+    def _reference(self, version: Version) -> PayloadRef:
+        content_type = mimetypes.guess_type("/" + version.key.rpartition("/")[2])[0]
+        return self._materializer.reference(self._name, version, content_type)
 
-    def _limit(self, version: Version, limit: int | None) -> None:
-        if limit is not None and version.size > limit:
-            raise PermanentError(
-                f"{version.key} is {version.size:,} bytes, over the limit of {limit:,}. "
-                "Raise the source's payload.maxBytes.",
-                code="TOO_LARGE",
-            )
+    def _bundle(self, versions: list[Version]) -> Any:
+        plan, prefix = self._plan, self._store.prefix
+        if plan.bundle_into is not None:
+            return plan.emits.coerce({plan.bundle_into: list(map(self._reference, versions))})
+        named = {below(prefix, version.key): self._reference(version) for version in versions}
+        if not named.keys() >= set(plan.bundle_keys.values()):
+            raise _regrouped()
+        return plan.emits.coerce({field: named[key] for field, key in plan.bundle_keys.items()})
 
     def _bytes(self, scope: Scope, version: Version) -> bytes:
-        self._limit(version, self._payload.max_bytes or LARGEST_IN_MEMORY)
-        return b"".join(self._chunks(scope, version))
+        _limit(version, self._payload.max_bytes or LARGEST_IN_MEMORY)
+        return b"".join(self.chunks(scope, version))
 
     def _text(self, scope: Scope, version: Version) -> str:
         charset = self._payload.charset
@@ -102,22 +144,20 @@ class ObjectInput:
                 "Set the source's payload.charset, for example to cp1252."
             ) from None
 
-    def stage(self, scope: Scope, version: Version) -> Path:
-        """A copy under the object's own name. It is whole and verified before any step reads it."""
-        name = version.key.rpartition("/")[2]
-        try:
-            folder = workspace.create()
-            scope.cleanups.append(partial(workspace.remove, folder))
-            path = folder / name.encode()[-255:].decode(errors="ignore")
-            with path.open("wb") as file:
-                for chunk in self._chunks(scope, version):
-                    scope.check()
-                    file.write(chunk)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            raise Outage(f"No space is left to stage {version.key}. Free some in TMPDIR.") from None
-        return path
+
+def _limit(version: Version, limit: int) -> None:
+    if version.size > limit:
+        raise PermanentError(
+            f"{version.key} is {version.size:,} bytes, over the limit of {limit:,}. "
+            "Raise the source's payload.maxBytes.",
+            code="TOO_LARGE",
+        )
+
+
+def _regrouped() -> PermanentError:
+    return PermanentError(
+        "Its objects were admitted under another input.selection. Restore that, then retry."
+    )
 
 
 def stored_input(plan: InputPlan, scope: Scope) -> Stream:
