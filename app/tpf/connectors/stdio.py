@@ -18,9 +18,11 @@ from tpf.connectors.disk.staging import Stager
 from tpf.connectors.protocol import Entry, Staged, StagingGone, Store, Upload, Version
 from tpf.connectors.stdio_settings import Config, Location
 from tpf.connectors.upload_options import MIB, UploadOptions
-from tpf.model.errors import PermanentError, TpfError, VersionGone
+from tpf.model.errors import PermanentError, TpfError, UsageError, VersionGone
 
 KEY = "stdin"
+LARGEST_INPUT = 256 * MIB
+"""It is stored in the database, so that a retry can read it again."""
 
 _reading = threading.Lock()
 _writing = threading.Lock()
@@ -28,6 +30,11 @@ _writing = threading.Lock()
 
 def open_store(location: Location, config: Config, *, base: Path, upload: UploadOptions) -> Store:
     return StdioStore()
+
+
+def has_input() -> bool:
+    """False where standard input is the null device, as under cron or in a container."""
+    return not os.path.samestat(os.fstat(0), os.stat(os.devnull))
 
 
 class _Input:
@@ -41,6 +48,12 @@ class _Input:
             while select.select([0], [], []) and (chunk := os.read(0, MIB)):
                 digest.update(chunk)
                 self.file.write(chunk)
+                if self.file.tell() > LARGEST_INPUT:
+                    self.failure = (
+                        f"Standard input is over the limit of {LARGEST_INPUT // MIB} MiB. "
+                        "Put it in a file, and use a filesystem source."
+                    )
+                    break
             self.file.flush()
         except OSError as error:
             # Remembered, since another attempt would take the rest of the stream for the whole.
@@ -101,7 +114,7 @@ class StdioStore:
         with _reading:
             taken = _input()
         if taken.failure:
-            raise PermanentError(taken.failure)
+            raise UsageError(taken.failure)
         yield taken.entry
 
     def stat(self, key: str) -> Entry | None:

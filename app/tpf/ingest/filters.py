@@ -1,6 +1,7 @@
 """Decides by its name and date whether an object is an input at all."""
 
 import re
+from collections.abc import Collection
 
 from tpf.connectors.protocol import Entry
 from tpf.pipeline.config.sources import SourceConfig
@@ -17,7 +18,9 @@ def below(prefix: str, key: str) -> str:
 
 
 class Filter:
-    def __init__(self, source: SourceConfig, prefix: str) -> None:
+    def __init__(self, source: SourceConfig, prefix: str, only: Collection[str] = ()) -> None:
+        """`only` has the names of a bundle's members."""
+        self._only = only
         config = source.filter
         self._prefix = prefix
         self._includes = config.include
@@ -44,6 +47,8 @@ class Filter:
         name = below(self._prefix, entry.key)
         if _TEMPORARY.search(name):
             return "it has a hidden or temporary name"
+        if self._only and name not in self._only:
+            return "it is not in selection.keys"
         if self._include is not None and not self._include.match(name):
             return f"it matches no filter.include pattern ({', '.join(self._includes)})"
         for pattern, expression in self._excludes:

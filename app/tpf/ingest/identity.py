@@ -1,10 +1,10 @@
 """What makes two objects the same input, and how an admitted input is stored."""
 
-import json
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from uuid import UUID
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from tpf.connectors.protocol import Store, Version
 from tpf.store.ids import derive_id
@@ -17,8 +17,8 @@ class Identity:
         parts: dict[str, Callable[[Version], str]] = {
             "provider": lambda _: store.provider,
             "container": lambda _: container,
-            "key": lambda version: version.key,
-            "etag": lambda version: version.etag,
+            "key": attrgetter("key"),
+            "etag": attrgetter("etag"),
             "versionId": lambda version: version.version or version.etag,
             "lastModified": lambda version: repr(version.modified),
             "sizeBytes": lambda version: str(version.size),
@@ -32,8 +32,8 @@ class Identity:
 
 
 def encode_objects(versions: Sequence[Version]) -> bytes:
-    return to_json(versions)
+    return to_json([tuple(version) for version in versions])
 
 
 def decode_objects(data: bytes) -> list[Version]:
-    return [Version(*fields) for fields in json.loads(data)]
+    return list(map(Version._make, from_json(data)))

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable
 
 from tpf.connectors.protocol import Store
-from tpf.ingest.poll import Ingest
+from tpf.ingest.poll import Ingest, Source
 from tpf.runtime.registration import Registered, store_of
 from tpf.store.database import Database
+from tpf.store.ids import new_id
 
 
 def bind_ingest(database: Database, pipeline: Registered) -> Ingest | None:
@@ -21,8 +22,23 @@ def bind_ingest(database: Database, pipeline: Registered) -> Ingest | None:
         and target.provider == store.provider
         and (translate := _overlap(store, store_of(plan, target)))
     }
-    source = (plan.input.source_name, plan.input.source, store)
-    return Ingest(database, plan.name, pipeline.id, *source, own_targets)
+    config, retain = plan.input.source, None
+    if config.payload.retain:
+        from tpf.payloads.repository import Repository
+
+        retain = Repository(plan).retain
+    name = plan.input.source_name
+    source = Source(plan.name, pipeline.id, name, config, store, own_targets, retain)
+    if store.provider == "stdio":
+        from tpf.ingest.stdin import StdinIngest
+
+        return StdinIngest(database, source, getattr(pipeline, "only", None) or new_id())
+    if (selection := plan.config.input.selection) is not None:
+        from tpf.ingest.together import BatchIngest, BundleIngest
+
+        names = list(selection.keys.values())
+        return BundleIngest(database, source, names) if names else BatchIngest(database, source)
+    return Ingest(database, source)
 
 
 def _overlap(source: Store, target: Store) -> Callable[[str], str | None] | None:

@@ -1,10 +1,22 @@
-"""Binds grouped selection, and what becomes of a source object after success."""
+"""Binds what becomes of a source object after success."""
 
 from typing import TYPE_CHECKING
+
+from tpf.ingest.identity import Identity
+from tpf.store.clearing import CLEAR
 
 if TYPE_CHECKING:
     from tpf.runtime.pipeline import Pipeline
 
 
 def attach(pipeline: "Pipeline") -> None:
-    pass
+    plan, store, source = pipeline.plan, pipeline.source, pipeline.plan.input.source
+    if source is None or store is None or source.after.strategy == "none":
+        # What was still to be cleared when `after` was removed stays where it is.
+        pipeline.chores[CLEAR] = lambda batch: [None] * len(batch)
+        return
+    from tpf.ingest.clearing import Clearer
+
+    identity = Identity(plan.name, plan.input.source_name or "", store, source.identity.fields)
+    pipeline.chores[CLEAR] = Clearer(pipeline.worker.database, source, store, identity)
+    pipeline.after_success.append(CLEAR)

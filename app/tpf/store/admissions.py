@@ -1,20 +1,20 @@
 """The ledger: decides what is new, and starts one execution for it.
 
-`ledger` has a row for every identity ever admitted. `sightings` has the identity that each key held
-when it was last looked at, under a fingerprint that spares reading it again.
+It has a row for every identity ever admitted. A batch has one too, and each of its members has one
+that names the batch's execution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 from uuid import UUID
 
-from tpf.store.database import Tx
+from tpf.store import clearing, sightings, tallies
+from tpf.store.database import Tx, insert_rows
 from tpf.store.hints import hint
 from tpf.store.ids import new_id
 from tpf.store.recovery import REOPEN
-
-_LOCK_CLASS = 0x74706601
+from tpf.store.sightings import FORGOTTEN, REVISE, Seen
 
 
 class Sighting(NamedTuple):
@@ -47,111 +47,167 @@ class Admission(NamedTuple):
     execution_id: UUID | None
 
 
-async def changed(
-    tx: Tx, pipeline_id: int, keys: Sequence[str], fingerprints: Sequence[str]
-) -> list[tuple[int, str | None]]:
-    """The index and stored fingerprint of each object that is not known as it is. Reads only."""
-    rows = await tx.fetch(
-        """SELECT l.n - 1, s.fingerprint
-        FROM unnest($2::text[], $3::text[]) WITH ORDINALITY l(key, fingerprint, n)
-        LEFT JOIN LATERAL (SELECT fingerprint FROM tpf.sightings
-            WHERE key = l.key AND pipeline_id = $1 LIMIT 1) s ON true
-        WHERE s.fingerprint IS DISTINCT FROM l.fingerprint""",
-        pipeline_id,
-        keys,
-        fingerprints,
-    )
-    return [(row[0], row[1]) for row in rows]
+class _Known(NamedTuple):
+    execution_id: UUID
+    status: str | None
+    vanished: bool = False
 
 
 async def admit(
-    tx: Tx, pipeline_id: int, arrivals: Sequence[Arrival], *, baseline: bool = False
+    tx: Tx,
+    pipeline_id: int,
+    arrivals: Sequence[Arrival],
+    *,
+    baseline: bool = False,
+    clear: bool = False,
 ) -> list[Admission]:
-    """With `baseline`, what is new enters the ledger as seen, and nothing runs."""
-    await tx.execute("SELECT pg_advisory_xact_lock($1, $2)", _LOCK_CLASS, pipeline_id)
-    known = {
-        row["identity"]: (row["execution_id"], row["vanished"], row["outcome"])
-        for row in await tx.fetch(
-            """SELECT l.identity, l.execution_id, l.outcome,
-                coalesce(e.error_code = 'SOURCE_GONE', l.outcome = 'SUPERSEDED') AS vanished
-            FROM tpf.ledger l LEFT JOIN tpf.executions e ON e.id = l.execution_id
-            WHERE l.identity = ANY($1)""",
-            [arrival.identity for arrival in arrivals],
-        )
-    }
-    stored = {
-        row["key"]: row
-        for row in await tx.fetch(
-            """SELECT s.key, s.fingerprint, s.identity FROM unnest($2::text[]) k
-            CROSS JOIN LATERAL (
-                SELECT * FROM tpf.sightings WHERE key = k AND pipeline_id = $1 LIMIT 1) s""",
-            pipeline_id,
-            [sighting.key for arrival in arrivals for sighting in arrival.sightings],
-        )
-    }
+    """With `baseline`, what is new enters the ledger as seen, and nothing runs. With `clear`, a
+    duplicate of something that has succeeded is to be archived or deleted."""
+    known, stored = await _look_up(tx, pipeline_id, arrivals)
     admissions: list[Admission] = []
     fresh: list[tuple[UUID, Arrival]] = []
     returned: dict[UUID, Arrival] = {}
-    seen: list[tuple[str, str, UUID, bool]] = []
+    seen: list[tuple[str, str, UUID, int]] = []
+    done: set[UUID] = set()
     for arrival in arrivals:
-        earlier = [(s, stored[s.key]) for s in arrival.sightings if s.key in stored]
-        if earlier and any(row["fingerprint"] != s.previous for s, row in earlier):
+        identity, found = arrival.identity, known.get(arrival.identity)
+        if stored and _is_overtaken(arrival, found, stored):
             admissions.append(Admission(Verdict.OVERTAKEN, None))
             continue
-        if arrival.identity not in known:
-            verdict, execution_id = Verdict.NEW, new_id()
-            known[arrival.identity] = (execution_id, False, None)
-            fresh.append((execution_id, arrival))
+        if found is None:
+            verdict, found = Verdict.NEW, _Known(new_id(), "QUEUED")
+            known[identity] = found
+            fresh.append((found.execution_id, arrival))
         else:
-            execution_id, vanished, outcome = known[arrival.identity]
-            displaced = any(
-                s.key == arrival.source_key and row["identity"] != arrival.identity
-                for s, row in earlier
-            )
+            last = stored.get(arrival.source_key)
+            displaced = last is not None and last.identity != identity
             verdict = Verdict.DUPLICATE
-            if (vanished or displaced) and not baseline and outcome != "BASELINE":
-                verdict, returned[execution_id] = Verdict.RETURNED, arrival
-        admissions.append(Admission(verdict, execution_id))
+            if (found.vanished or displaced) and not baseline and found.status != "BASELINE":
+                verdict, returned[found.execution_id] = Verdict.RETURNED, arrival
+            elif clear and found.status == "SUCCEEDED":
+                done.add(identity)
+        admissions.append(Admission(verdict, found.execution_id))
         for key, fingerprint, _ in arrival.sightings:
-            seen.append((key, fingerprint, arrival.identity, verdict is Verdict.DUPLICATE))
-    if fresh:
-        await _start(tx, pipeline_id, fresh, baseline)
+            seen.append((key, fingerprint, identity, int(verdict is Verdict.DUPLICATE)))
+    await _start(tx, pipeline_id, fresh, baseline)
     for execution_id, arrival in returned.items():
         await _run_again(tx, execution_id, arrival)
-    if seen:
-        await tx.execute(
-            """INSERT INTO tpf.sightings AS s (pipeline_id, key, fingerprint, identity, duplicates)
-            SELECT $1, key, fingerprint, identity, duplicate::int
-            FROM unnest($2::text[], $3::text[], $4::uuid[], $5::bool[])
-                a(key, fingerprint, identity, duplicate)
-            ON CONFLICT (key, pipeline_id) DO UPDATE SET
-                fingerprint = excluded.fingerprint, identity = excluded.identity, seen_at = now(),
-                duplicates = excluded.duplicates * (s.duplicates + 1)""",
-            pipeline_id,
-            *zip(*seen, strict=True),
-        )
-    if fresh or returned:
-        await hint(tx, f"work:{pipeline_id}")
+    await sightings.record(tx, pipeline_id, seen, stored)
+    await clearing.add_for_duplicates(tx, pipeline_id, done)
+    if not baseline:
+        await _announce(tx, pipeline_id, [arrival for _, arrival in fresh] + [*returned.values()])
     return admissions
+
+
+async def admit_together(
+    tx: Tx,
+    pipeline_id: int,
+    members: Sequence[Arrival],
+    join: Callable[[UUID, Sequence[Arrival]], Arrival],
+    *,
+    clear: bool = False,
+) -> list[Admission]:
+    """Starts one execution for the members that were not admitted before, and answers for each
+    member. `join` makes the batch from its id and those members.
+
+    A batch's identity is its execution's id, so a member leads to its outcome after pruning too.
+    """
+    known, stored = await _look_up(tx, pipeline_id, members)
+    earlier = await _known(tx, list({found.execution_id for found in known.values()}))
+    batch_id, taken = new_id(), dict[UUID, Arrival]()
+    admissions: list[Admission] = []
+    seen: list[tuple[str, str, UUID, int]] = []
+    done: set[UUID] = set()
+    for member in members:
+        owner, found = member.identity, known.get(member.identity)
+        if found is not None and found.execution_id in earlier:
+            owner, found = found.execution_id, earlier[found.execution_id]
+        if _is_overtaken(member, found, stored):
+            admissions.append(Admission(Verdict.OVERTAKEN, None))
+            continue
+        verdict = Verdict.DUPLICATE
+        if found is None or found.status == "SUPERSEDED":
+            if member.identity not in taken:
+                verdict, taken[member.identity] = Verdict.NEW, member
+            owner, found = batch_id, _Known(batch_id, "QUEUED")
+        elif clear and found.status == "SUCCEEDED":
+            done.add(owner)
+        admissions.append(Admission(verdict, found.execution_id))
+        for key, fingerprint, _ in member.sightings:
+            seen.append((key, fingerprint, owner, int(verdict is Verdict.DUPLICATE)))
+    if taken:
+        batch = join(batch_id, list(taken.values()))
+        await tx.execute(
+            """INSERT INTO tpf.ledger (pipeline_id, execution_id, identity, source_key)
+            SELECT $1, $2, * FROM unnest($3::uuid[], $4::text[]) ON CONFLICT (identity)
+            DO UPDATE SET execution_id = $2, source_key = excluded.source_key, outcome = NULL""",
+            pipeline_id,
+            batch_id,
+            list(taken),
+            [member.source_key for member in taken.values()],
+        )
+        await _start(tx, pipeline_id, [(batch_id, batch)], baseline=False)
+        await _announce(tx, pipeline_id, [batch])
+    await sightings.record(tx, pipeline_id, seen, stored)
+    await clearing.add_for_duplicates(tx, pipeline_id, done)
+    return admissions
+
+
+async def _look_up(
+    tx: Tx, pipeline_id: int, arrivals: Sequence[Arrival]
+) -> tuple[dict[UUID, _Known], dict[str, Seen]]:
+    await sightings.lock(tx, pipeline_id)
+    keys = [sighting.key for arrival in arrivals for sighting in arrival.sightings]
+    known = await _known(tx, [arrival.identity for arrival in arrivals])
+    return known, await sightings.of_keys(tx, pipeline_id, keys)
+
+
+async def _known(tx: Tx, identities: Sequence[UUID]) -> dict[UUID, _Known]:
+    rows = await tx.fetch(
+        """SELECT l.identity, l.execution_id, coalesce(e.status, l.outcome),
+            CASE WHEN e.id IS NULL THEN l.outcome = 'SUPERSEDED'
+                ELSE e.error_code = 'SOURCE_GONE' END IS TRUE
+        FROM tpf.ledger l LEFT JOIN tpf.executions e ON e.id = l.execution_id
+        WHERE l.identity = ANY($1)""",
+        identities,
+    )
+    return {row[0]: _Known(*row[1:]) for row in rows}
+
+
+def _is_overtaken(arrival: Arrival, found: _Known | None, stored: Mapping[str, Seen]) -> bool:
+    # A run that finds an object gone forgets its keys, and only then ends as superseded.
+    ending = found is not None and found.status == "RUNNING"
+    return any(
+        stored[key].fingerprint != previous or (ending and previous == FORGOTTEN)
+        for key, _, previous in arrival.sightings
+        if key in stored
+    )
 
 
 async def _start(
     tx: Tx, pipeline_id: int, fresh: Sequence[tuple[UUID, Arrival]], baseline: bool
 ) -> None:
-    await tx.execute(
-        """WITH arriving AS (
-            SELECT * FROM unnest($3::uuid[], $4::uuid[], $5::text[], $6::bytea[], $7::bytea[])
-                a(id, identity, source_key, objects, body)
-        ), entered AS (
-            INSERT INTO tpf.ledger (pipeline_id, identity, execution_id, source_key, outcome)
-            SELECT $1, identity, id, source_key, CASE WHEN $2 THEN 'BASELINE' END FROM arriving
-        )
-        INSERT INTO tpf.executions (pipeline_id, id, identity, source_key, objects, body)
-        SELECT $1, * FROM arriving WHERE NOT $2""",
-        pipeline_id,
-        baseline,
-        *zip(*[(execution_id, *arrival[:4]) for execution_id, arrival in fresh], strict=True),
+    outcome = "BASELINE" if baseline else None
+    await insert_rows(
+        tx,
+        "ledger",
+        ("pipeline_id", "execution_id", "identity", "source_key", "outcome"),
+        [(pipeline_id, id_, arrival[0], arrival[1], outcome) for id_, arrival in fresh],
     )
+    if not baseline:
+        await insert_rows(
+            tx,
+            "executions",
+            ("pipeline_id", "id", "identity", "source_key", "objects", "body"),
+            [(pipeline_id, id_, *arrival[:4]) for id_, arrival in fresh],
+        )
+
+
+async def _announce(tx: Tx, pipeline_id: int, started: Sequence[Arrival]) -> None:
+    if started:
+        objects = sum(arrival.objects is not None for arrival in started)
+        await tallies.add(tx, "object_ingest_submitted", pipeline_id, objects)
+        await hint(tx, f"work:{pipeline_id}")
 
 
 async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
@@ -175,8 +231,11 @@ async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
 
 async def forget(tx: Tx, pipeline_id: int, keys: Sequence[str]) -> None:
     """Makes the next poll look at these keys afresh, so a version that returns is noticed."""
+    await sightings.lock(tx, pipeline_id)
     await tx.execute(
-        "UPDATE tpf.sightings SET fingerprint = '' WHERE pipeline_id = $1 AND key = ANY($2)",
+        f"""UPDATE tpf.sightings SET fingerprint = $3, {REVISE}
+        WHERE key = ANY($2) AND pipeline_id = $1""",
         pipeline_id,
         keys,
+        FORGOTTEN,
     )

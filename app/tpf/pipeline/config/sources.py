@@ -143,11 +143,16 @@ class AfterConfig(Section):
     prefix: str | None = Field(None, min_length=1)
     """Where archived objects go, within the source's root or bucket."""
 
+    @field_validator("prefix")
+    @classmethod
+    def _is_a_folder(cls, prefix: str | None) -> str | None:
+        return prefix and prefix.removeprefix("./").removesuffix("/") + "/"
+
     @model_validator(mode="after")
     def _prefix_fits(self) -> Self:
         if (self.strategy == "archive") != (self.prefix is not None):
             raise ValueError("strategy: archive and a prefix, such as processed/, go together")
-        if self.prefix and (self.prefix.startswith("/") or ".." in self.prefix.split("/")):
+        if self.prefix and {"", ".", ".."} & set(self.prefix[:-1].split("/")):
             raise ValueError("the prefix must stay inside the source's root or bucket")
         return self
 
@@ -168,6 +173,14 @@ class SourceConfig(Section):
     identity: IdentityConfig = Field(default_factory=IdentityConfig)
     payload: SourcePayload = Field(default_factory=SourcePayload)
     after: AfterConfig = Field(default_factory=AfterConfig)
+
+    @field_validator("after")
+    @classmethod
+    def _archive_apart(cls, after: AfterConfig, info: ValidationInfo) -> AfterConfig:
+        prefix = str(info.data.get("location", {}).get("prefix", ""))
+        if after.prefix and f"{prefix}/".startswith(after.prefix):
+            raise ValueError("the archive would hold the source's own prefix: choose another one")
+        return after
 
     @field_validator("poll")
     @classmethod
