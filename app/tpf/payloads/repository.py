@@ -1,6 +1,7 @@
 """The pipeline's own store of payloads, each under the SHA-256 of its bytes."""
 
 import json
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -73,7 +74,7 @@ class Repository:
         """As `source.read`: from the retained copy, or from the source if there is none."""
         checksum = version.etag if source.hashes else self._pointed_at(source, version)
         key = self._key("sha256", checksum)
-        if not checksum or self.store.stat(key) is None:
+        if not re.fullmatch("[0-9a-f]{64}", checksum) or self.store.stat(key) is None:
             yield from source.read(version)
             return
         try:

@@ -6,7 +6,7 @@ from tpf.flow.scope import WHOLE_INPUT, Scope, Stream
 from tpf.flow.watchboard import Watchboard
 from tpf.pipeline.plan import Cardinality, StepPlan
 from tpf.steps.call import Call
-from tpf.steps.callees import bind, bind_blocking
+from tpf.steps.callees import Bound, bind, bind_blocking
 from tpf.steps.mapping import REJECTED, Results, map_inline, map_on_loop
 from tpf.steps.streaming import expand, gather, gather_async
 
@@ -49,7 +49,10 @@ class Step:
             upstream.close()
 
     def _results(self, upstream: Stream, scope: Scope, call: Call) -> Results:
-        plan, service, is_async = self._plan, self._service, self._is_async
+        return self._calls(self._service, upstream, scope, call)
+
+    def _calls(self, service: Bound, upstream: Stream, scope: Scope, call: Call) -> Results:
+        plan, is_async = self._plan, self._is_async
         totals, concurrency = scope.totals[self._index], plan.config.concurrency
         accepts = plan.accepts if plan.bypassed else object
         new_call = partial(Call, plan, self._index, scope, self._board)
