@@ -173,6 +173,9 @@ STATEMENTS = [
         FOR EACH STATEMENT EXECUTE FUNCTION tpf.count_added()""",
     """CREATE FUNCTION tpf.count_changed() RETURNS trigger LANGUAGE plpgsql
     SET plan_cache_mode = force_custom_plan AS $$ BEGIN
+        -- In one order, since replies are stored while requests are sent.
+        PERFORM FROM tpf.units WHERE id = ANY(ARRAY(
+            SELECT unit_id FROM added UNION SELECT unit_id FROM removed)) ORDER BY id FOR UPDATE;
         UPDATE tpf.units u SET
             unsent = u.unsent + d.unsent, in_flight = u.in_flight + d.sent,
             timed_out = u.timed_out + d.timed_out, failed = u.failed + d.failed,

@@ -143,7 +143,6 @@ class Dispatcher:
 
 def count_settled(settled: dispatch.Settled, replies: int, labels: dict[str, str]) -> None:
     late = sum(stored.late for stored in settled.stored)
-    metrics.count("await_completion_admitted", len(settled.stored) - late, **labels)
     metrics.count("await_completion_dropped", late, reason="late", **labels)
     duplicates = replies - len(settled.stored)
     metrics.count("await_completion_dropped", duplicates, reason="duplicate", **labels)

@@ -60,7 +60,7 @@ def read(gate: Gate, unit_id: int, scope: Scope, hurry: threading.Event) -> Stre
         if unit.sealed and position == unit.items:
             return
         if count := position - start:
-            limit = max(1, min(_PAGE_ITEMS, max(64, 4 * count), _PAGE_BYTES * count // size))
+            limit = max(1, min(_PAGE_ITEMS, 4 * limit, _PAGE_BYTES * count // size))
         if count or waiting is None:
             progress = monotonic()
             if waiting is None and page:

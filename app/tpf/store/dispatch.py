@@ -5,9 +5,9 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tpf.model.interaction import Accepted, Outcome, Reply, Request, Unsent
+from tpf.store import tallies
 from tpf.store.database import Tx, once_matched
-from tpf.store.hints import hint
-from tpf.store.units import LIVE, lock_gate, release
+from tpf.store.units import LIVE, lock_gate, release, share_gate
 
 _EXPIRE_BATCH = 5000
 
@@ -46,13 +46,13 @@ _REQUEST = """i.key, u.execution_id, e.source_key, i.request,
 
 
 async def dispatch(
-    tx: Tx, gate_id: int, worker_id: UUID, limits: Limits, capacity: int, *, holds: bool = True
+    tx: Tx, gate_id: int, worker_id: UUID, limits: Limits, capacity: int
 ) -> Dispatched:
     """Times out what is overdue, then takes up to `capacity` requests to send, resends first.
 
-    With `holds`, they are sent again if the worker dies before it has settled them.
+    They are sent again if the worker dies before it has settled them.
     """
-    await lock_gate(tx, gate_id)
+    await share_gate(tx, gate_id, to_send=True)
     gate = await tx.fetchrow(
         """SELECT g.tokens, extract(epoch FROM clock_timestamp() - g.refilled_at)::float8 AS idle,
             clock_timestamp() AS moment,
@@ -77,14 +77,13 @@ async def dispatch(
     if limits.rate is not None:
         tokens = min(gate["tokens"] + gate["idle"] * limits.rate, max(1, limits.rate / 20))
     room = min(capacity, int(tokens))
-    sender = worker_id if holds else None
     requests: list[Request] = []
     waits.append(gate["resend"])
     if room and gate["resend"] is not None and gate["resend"] <= 0:
         released += await _give_up(tx, gate_id, limits.attempts)
-        requests = await _resend(tx, gate_id, sender, room)
+        requests = await _resend(tx, gate_id, worker_id, room)
     if room > len(requests):
-        requests += await _send_first(tx, gate_id, sender, limits, room - len(requests))
+        requests += await _send_first(tx, gate_id, worker_id, limits, room - len(requests))
     if limits.rate is not None:
         tokens -= len(requests)
         if tokens < 1:
@@ -106,13 +105,13 @@ async def _expire(tx: Tx, gate_id: int) -> tuple[int, int]:
     rows = await tx.fetch(
         """UPDATE tpf.interactions SET state = 'timed_out', sender = NULL, resend_at = NULL
         WHERE key = ANY(ARRAY(SELECT key FROM tpf.interactions
-            WHERE gate_id = $1 AND state = 'sent' AND deadline <= now() LIMIT $2))
+            WHERE gate_id = $1 AND state = 'sent' AND deadline <= now()
+            LIMIT $2 FOR UPDATE SKIP LOCKED))
         RETURNING unit_id""",
         gate_id,
         _EXPIRE_BATCH,
     )
-    await hint(tx, f"gate:{gate_id}")
-    return len(rows), await release(tx, list({row[0] for row in rows}))
+    return len(rows), await release(tx, list({row[0] for row in rows}), f"gate:{gate_id}")
 
 
 async def _give_up(tx: Tx, gate_id: int, attempts: int | None) -> int:
@@ -125,18 +124,17 @@ async def _give_up(tx: Tx, gate_id: int, attempts: int | None) -> int:
             attempts,
         )
     ):
-        await hint(tx, f"gate:{gate_id}")
-        return await release(tx, list({row[0] for row in rows}))
+        return await release(tx, list({row[0] for row in rows}), f"gate:{gate_id}")
     return 0
 
 
-async def _resend(tx: Tx, gate_id: int, sender: UUID | None, room: int) -> list[Request]:
+async def _resend(tx: Tx, gate_id: int, sender: UUID, room: int) -> list[Request]:
     """A request whose unit no longer sends goes back to `unsent`, and frees its place."""
     due = await tx.fetch(
         f"""SELECT i.key, coalesce(NOT u.abandoned AND NOT u.broken AND (u.sealed OR u.streaming)
             AND e.status {LIVE}, false)
         FROM (SELECT key, unit_id FROM tpf.interactions WHERE gate_id = $1 AND resend_at <= now()
-            ORDER BY resend_at LIMIT $2) i
+            ORDER BY resend_at LIMIT $2 FOR UPDATE SKIP LOCKED) i
         LEFT JOIN tpf.units u ON u.id = i.unit_id
         LEFT JOIN tpf.executions e ON e.id = u.execution_id""",
         gate_id,
@@ -160,7 +158,7 @@ async def _resend(tx: Tx, gate_id: int, sender: UUID | None, room: int) -> list[
 
 
 async def _send_first(
-    tx: Tx, gate_id: int, sender: UUID | None, limits: Limits, room: int
+    tx: Tx, gate_id: int, sender: UUID, limits: Limits, room: int
 ) -> list[Request]:
     """Shares the room evenly between the units, those served longest ago first."""
     units = await tx.fetch(
@@ -192,7 +190,7 @@ async def _send_first(
             SELECT picked.ctid FROM unnest($1::bigint[], $2::bigint[]) s(unit_id, share)
             CROSS JOIN LATERAL (SELECT ctid FROM tpf.interactions
                 WHERE unit_id = s.unit_id AND state = 'unsent' ORDER BY position LIMIT s.share
-            ) picked))
+            ) picked)) AND state || '' = 'unsent'
         RETURNING position, unit_id, key, request, date_part('epoch', deadline), sends, failures""",
         list(shares),
         list(shares.values()),
@@ -208,7 +206,7 @@ async def _send_first(
 
 async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:
     """Safe to repeat. The first reply to a key stands, also one that comes after the deadline."""
-    await lock_gate(tx, gate_id)
+    await share_gate(tx, gate_id)
     stored: list[Stored] = []
     if replies := [outcome for outcome in outcomes if type(outcome) is Reply]:
         firsts = {reply.key: reply for reply in reversed(replies)}
@@ -245,8 +243,9 @@ async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:
         touched.update(row[0] for row in rows)
     if not touched:
         return Settled(stored, 0)
-    await hint(tx, f"gate:{gate_id}")
-    return Settled(stored, await release(tx, list(touched)))
+    released = await release(tx, list(touched), f"gate:{gate_id}")
+    await tallies.add(tx, "await_completion_admitted", gate_id, sum(not s.late for s in stored))
+    return Settled(stored, released)
 
 
 async def resend_unknown(tx: Tx, gate_id: int, worker_id: UUID, known: Sequence[UUID]) -> None:

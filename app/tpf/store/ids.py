@@ -10,6 +10,8 @@ from asyncpg.pgproto import pgproto
 
 # A subclass of UUID that is several times quicker to build, hash, print and send.
 _uuid: Callable[[bytes], UUID] = pgproto.UUID
+_FREE_BITS = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
+_VERSION_8 = 0x00000000_0000_8000_8000_000000000000
 
 
 def new_id() -> UUID:
@@ -23,7 +25,5 @@ def new_id() -> UUID:
 def derive_id(*parts: str) -> UUID:
     """A version 8 UUID that stands for these strings. Stored keys depend on every detail here."""
     text = "".join([f"{len(part)}:{part}" for part in parts])
-    digest = bytearray(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:16])
-    digest[6] = digest[6] & 0x0F | 0x80
-    digest[8] = digest[8] & 0x3F | 0x80
-    return _uuid(bytes(digest))
+    digest = int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()) >> 128
+    return _uuid((digest & _FREE_BITS | _VERSION_8).to_bytes(16))

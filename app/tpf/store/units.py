@@ -2,7 +2,8 @@
 
 A chunk row lists a run of items: the key of each request, or the bytes of an item that passes by.
 An interaction is stored once per key, and belongs to the unit that is responsible for sending it.
-All writes for one await step take that step's gate lock first, so they cannot race or deadlock.
+Every write for one await step takes that step's gate lock first: shared to send requests and store
+replies, and alone to change which unit waits for what.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from tpf.store.database import Tx
 from tpf.store.hints import hint
 
 _LOCK_CLASS = 0x74706603
+_SENDING_CLASS = 0x74706613
 
 LIVE = "IN ('QUEUED', 'RUNNING', 'WAITING_EXTERNAL', 'WAIT_RETRY')"
 
@@ -24,7 +26,7 @@ ASK_AFRESH = """state = 'unsent', failures = 0, error = NULL, reply = NULL, send
 ENTRIES = """tpf.unit_chunks c CROSS JOIN LATERAL
     unnest(c.origins, c.keys, c.editions, c.passing) WITH ORDINALITY
     x(origin, key, edition, passing, n)"""
-"""A unit's items as rows `x`, from its chunks `c`."""
+"""A unit's items as rows `x`, from its chunks `c`. An array with nothing to say is left empty."""
 INTERACTION = "LATERAL (SELECT * FROM tpf.interactions WHERE key = x.key LIMIT 1) i"
 POSITION = "(c.stop - cardinality(c.keys) + x.n)"
 
@@ -59,7 +61,8 @@ class Crossing(NamedTuple):
 
 _UNIT = ", ".join(Unit._fields)
 _CROSSING = """x.origin, x.key,
-    CASE WHEN i.edition = x.edition THEN i.state WHEN x.key IS NOT NULL THEN 'replaced' END,
+    CASE WHEN i.edition = coalesce(x.edition, 0) THEN i.state
+        WHEN x.key IS NOT NULL THEN 'replaced' END,
     CASE WHEN i.state NOT IN ('unsent', 'sent') THEN coalesce(i.reply, i.request)
         ELSE x.passing END,
     i.error, i.unit_id <> c.unit_id"""
@@ -67,6 +70,12 @@ _CROSSING = """x.origin, x.key,
 
 async def lock_gate(tx: Tx, gate_id: int) -> None:
     await tx.execute("SELECT pg_advisory_xact_lock($1, $2)", _LOCK_CLASS, gate_id)
+
+
+async def share_gate(tx: Tx, gate_id: int, *, to_send: bool = False) -> None:
+    """Senders also take turns among themselves, since they count the window."""
+    turn = f", pg_advisory_xact_lock({_SENDING_CLASS}, $1)" if to_send else ""
+    await tx.execute(f"SELECT pg_advisory_xact_lock_shared({_LOCK_CLASS}, $1){turn}", gate_id)
 
 
 async def create(tx: Tx, claim: Claim, gate_id: int, streaming: bool, emits_timeouts: bool) -> int:
@@ -169,7 +178,7 @@ async def review(tx: Tx, claim: Claim, unit: Unit) -> bool:
     await lock_gate(tx, unit.gate_id)
     await hold(tx, claim)
     mine = f"""FROM {ENTRIES} CROSS JOIN {INTERACTION}
-        WHERE c.unit_id = $1 AND i.edition = x.edition"""
+        WHERE c.unit_id = $1 AND i.edition = coalesce(x.edition, 0)"""
     waits_elsewhere = "i.state IN ('unsent', 'sent') AND i.unit_id <> $1"
 
     async def take(changes: str, condition: str) -> None:
@@ -189,7 +198,8 @@ async def review(tx: Tx, claim: Claim, unit: Unit) -> bool:
             WHERE u.id = i.unit_id AND NOT u.abandoned AND e.status || '' {LIVE} OFFSET 0)""",
     )
     shared: bool = await tx.fetchval(
-        f"""UPDATE tpf.units SET reopened = $2, shared = EXISTS (SELECT {mine} AND {waits_elsewhere})
+        f"""UPDATE tpf.units SET reopened = $2,
+            shared = EXISTS (SELECT {mine} AND {waits_elsewhere})
         WHERE id = $1 RETURNING shared""",
         unit.id,
         claim.reopened,
@@ -220,7 +230,7 @@ async def park(tx: Tx, claim: Claim, unit: Unit, totals: str) -> None:
         await release(tx, [unit.id])
 
 
-async def release(tx: Tx, unit_ids: Sequence[int]) -> int:
+async def release(tx: Tx, unit_ids: Sequence[int], *topics: str) -> int:
     """Queues the executions parked on these units, if they are complete or broken."""
     rows = await tx.fetch(
         """UPDATE tpf.executions e SET status = 'QUEUED', parked_on = NULL, due_at = NULL
@@ -233,5 +243,5 @@ async def release(tx: Tx, unit_ids: Sequence[int]) -> int:
         await tx.execute(
             "UPDATE tpf.units SET released_at = now() WHERE id = ANY($1)", [row[0] for row in rows]
         )
-        await hint(tx, *{f"work:{row[1]}" for row in rows})
+    await hint(tx, *topics, *{f"work:{row[1]}" for row in rows})
     return len(rows)

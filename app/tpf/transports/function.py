@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import UUID
 
 from pydantic import ValidationError
 
@@ -31,7 +32,8 @@ class FunctionTransport:
         self._encode = encode
         self._is_async = is_async
         self._first_wait = first_wait
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[tuple[UUID, int], asyncio.Task[None]] = {}
+        self._ended: list[tuple[Request, Outcome]] = []
 
     def send(self, requests: Sequence[Request], report: Report) -> None:
         if self._is_async:
@@ -46,14 +48,24 @@ class FunctionTransport:
     def _start_tasks(self, requests: Sequence[Request], report: Report) -> None:
         create_task = asyncio.get_running_loop().create_task
         for request in requests:
-            self._tasks.add(create_task(self._ask_async(request, report)))
+            self._tasks[request.key, request.sends] = create_task(self._ask_async(request, report))
 
     async def _ask_async(self, request: Request, report: Report) -> None:
+        outcome: Outcome
         try:
-            report(Reply(request.key, self._encode(await self._call(request))))
+            outcome = Reply(request.key, self._encode(await self._call(request)))
         except BaseException as error:
-            report(self._failed(request, error))
-        self._tasks.discard(asyncio.current_task())
+            outcome = self._failed(request, error)
+        # Reported after the tasks that are ready now, so that they are all stored in one write.
+        if not self._ended:
+            user_loop().call_soon(self._report_ended, report)
+        self._ended.append((request, outcome))
+
+    def _report_ended(self, report: Report) -> None:
+        ended, self._ended = self._ended, []
+        for request, outcome in ended:
+            self._tasks.pop((request.key, request.sends), None)
+            report(outcome)
 
     def _ask(self, request: Request, report: Report) -> None:
         try:
