@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from tpf.model.reference import PayloadRef
 from tpf.pipeline.annotations import attribute, field_types, mentioned, required_fields, type_name
 from tpf.pipeline.config.publish import TargetConfig
@@ -16,6 +18,8 @@ from tpf.pipeline.scope import Scope
 from tpf.pipeline.shapes import Shape
 from tpf.pipeline.signatures import UNSTATED, Signature
 from tpf.pipeline.templates import OF_FILE, placeholders
+
+_FOR_ITEMS = {"naming", "grouping", "manifest", "on_published"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,8 @@ def check_file_mappings(scope: Scope) -> None:
             if target and (target.kind == "table" or target.provider == "stdio"):
                 message = f'a file that is published to "{options.target}" cannot be read again.'
                 scope.error((*at, "target"), message, "Use a target that stores objects.")
+            elif target:
+                _refuse_idle_keys(scope, options.target, target)
         references = _references(scope, record)
         if not references:
             scope.error(at[:-1], f"{mapping.name} has no payload_ref field to be a file.")
@@ -59,6 +65,20 @@ def check_file_mappings(scope: Scope) -> None:
             for name in set(_named(scope, mapping, key, names or ())) - set(references):
                 if name in _fields(record):
                     scope.error((*at, key), f'"{name}" is not a payload_ref field.')
+
+
+def _refuse_idle_keys(scope: Scope, name: str, target: TargetConfig) -> None:
+    output = scope.config.output
+    if output and name in (output.to, output.rejects_to):
+        return
+    idle: list[Place] = [(to_camel(key),) for key in sorted(target.model_fields_set & _FOR_ITEMS)]
+    idle += [("payload", to_camel(k)) for k in target.payload.model_fields_set - {"content_type"}]
+    if target.upload.object_size_bytes:
+        idle.append(("upload",))
+    for place in idle:
+        key = "an object size" if place == ("upload",) else ".".join(map(str, place))
+        message = f'{key} has no effect on "{name}", which takes only the files of steps.'
+        scope.error(("publish", name, *place), message, "Remove it. options.key names the files.")
 
 
 def file_input(
