@@ -51,7 +51,7 @@ def report_ending(
         fields["error"] = error if isinstance(error, Outage) else ending.error_message
         fields["wait"] = round(ending.wait or 0, 1)
     unexpected = not isinstance(error, TpfError) and ending.error_code != "INVALID_DATA"
-    if unexpected and (logs.is_serving() or not retrying):
+    if unexpected and (logs.enabled("info") or not retrying):
         fields["exc_info"] = error
     (logs.error if status is Status.FAILED else logs.warning)(
         f"execution.{'retrying' if retrying else status.lower()}",

@@ -34,8 +34,8 @@ def configure(log_format: str | None, level: str = "info") -> None:
     logging.lastResort = _LibraryHandler()
 
 
-def is_serving() -> bool:
-    return _serving
+def enabled(level: str) -> bool:
+    return _serving or level != "info"
 
 
 def info(event: str, **fields: Any) -> None:
