@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: tpf, type: file, options: {path: /etc/grafana/dashboard.json}}
