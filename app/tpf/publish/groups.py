@@ -1,22 +1,32 @@
-"""Divides a stream among groups, and stages an object for each."""
+"""Divides a stream among groups, and stages an object, or a series of parts, for each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from threading import Lock
+from typing import TYPE_CHECKING, Any
 
 from tpf.formats.writing import content_type, extension
 from tpf.model.errors import PermanentError
 from tpf.pipeline.shapes import Shape
+from tpf.publish.lanes import Lanes
 from tpf.publish.naming import with_extension
+from tpf.publish.parts import Part
 from tpf.publish.publisher import Publisher
 from tpf.publish.renderers import Renderer, Write
 from tpf.publish.target import Draft, Publication, Target
 
+if TYPE_CHECKING:
+    from tpf.publish.overflow import Overflow
 
-@dataclass(frozen=True, slots=True)
+_ARROW = "pyarrow.lib"
+_CHUNK = 2 << 20
+
+
+@dataclass(slots=True)
 class Layout:
     """How one execution's items are laid out in a target."""
 
@@ -32,73 +42,116 @@ class Layout:
     """Ends every key, to keep a second kind of output apart from the first."""
 
 
+@lru_cache(64)
+def _constants(target: Target) -> tuple[str, str]:
+    """The media type, and the extension that the default key template adds."""
+    options = target.config.payload
+    return content_type(options), extension(options) if target.template.text == "{groupKey}" else ""
+
+
 class _Group:
-    """Writes one group, rolling to the next `{part}` at the target's object size."""
+    """Rolls to the next `{part}` after the record that reaches the target's object size."""
 
-    __slots__ = ("_draft", "_name", "_part", "_renderer", "_writing")
+    __slots__ = ("_name", "_number", "_size", "_writing", "hand", "is_columnar", "part")
 
-    def __init__(self, writing: "_Writing", name: str) -> None:
+    def __init__(self, writing: "_Writing", name: str, lane: int, first: Any) -> None:
         self._writing = writing
         self._name = name
-        self._part = 0
-        self._draft: Draft | None = None
-        self._renderer: Renderer | None = None
+        self._number = self._size = 0
+        self.part: Part | None = None
+        self.hand = partial(writing.lanes.hand, lane)
+        self.is_columnar = type(first).__module__ == _ARROW and not writing.is_mapped
+        """Batches cannot change, so a part worker does all of such a group's work."""
 
-    def open(self, first: Any) -> tuple[Renderer, Draft]:
-        self._part += 1
-        self._renderer = self._writing.layout.open_group(self._name, first, self._write)
-        self._draft = self._writing.draft(self._name, self._part, self._renderer.content_type)
-        return self._renderer, self._draft
+    def open(self, first: Any) -> Part:
+        writing = self._writing
+        self._number += 1
+        self.part = Part(
+            writing.layout.target.config.payload,
+            partial(writing.layout.open_group, self._name, first),
+            partial(writing.draft, self._name, self._number),
+            None if self.is_columnar else self.hand,
+            writing.chunk,
+        )
+        writing.unfinished.add(self.part)
+        return self.part
 
-    def _write(self, data: bytes) -> None:
-        assert self._draft is not None
-        self._draft.write(data)
+    def add(self, item: Any, count: int = 1) -> None:
+        part, writing = self.part or self.open(item), self._writing
+        part.renderer.add(item)
+        part.draft.items += count
+        if writing.object_size is not None:
+            self._size = part.renderer.size_with(item)
+            if self._size >= writing.object_size and count:
+                self.part, self._size = None, 0
+                part.seal()
+                writing.finish(part) if self.is_columnar else self.hand(writing.finish, part)
 
-    def add(self, item: Any) -> None:
-        renderer, draft = self._renderer, self._draft
-        if renderer is None or draft is None:
-            renderer, draft = self.open(item)
-        renderer.add(item)
-        draft.items += item.num_rows if type(item).__module__ == "pyarrow.lib" else 1
-        if draft.size >= self._writing.object_size:
-            self.close()
+    def add_batch(self, batch: Any) -> None:
+        size = self._writing.object_size
+        if size is None or self._writing.is_mapped or not (batch.num_rows or self._number):
+            self.add(batch, batch.num_rows)
+            return
+        from tpf.publish.batches import head_within
 
-    def close(self) -> None:
-        if self._renderer is not None and self._draft is not None:
-            self._draft.finish(self._renderer.close())
-            self._renderer = self._draft = None
+        while batch.num_rows:
+            head = head_within(batch, size - self._size)
+            self.add(head, head.num_rows)
+            batch = batch.slice(head.num_rows)
 
-    def abort(self) -> None:
-        if self._draft is not None:
-            self._draft.abort()
+    def take(self, item: Any) -> None:
+        is_batch = type(item).__module__ == _ARROW
+        if self.is_columnar and is_batch:
+            self.hand(self.add_batch, item)
+            return
+        if self.is_columnar:
+            self._writing.lanes.drain()
+        self.add_batch(item) if is_batch else self.add(item)
 
 
 class _Writing:
     def __init__(self, publisher: Publisher, publication: Publication, layout: Layout) -> None:
-        target = layout.target
+        target, config = layout.target, layout.target.config
         self.layout = layout
-        self.object_size = target.config.upload.object_size_bytes or float("inf")
-        self.family = f"{target.name}{layout.suffix}:{target.template.period(publication.claim)}"
+        self.object_size = config.upload.object_size_bytes
+        self.is_mapped = layout.group_key is not None and not config.grouping.by
+        self.chunk = _CHUNK // (config.grouping.max_open_groups if layout.group_key else 1)
+        self.lanes = Lanes(config.upload.num_part_workers)
+        self.unfinished: set[Part] = set()
+        self._family = f"{target.name}{layout.suffix}:{target.template.period(publication.claim)}"
         self._publisher = publisher
         self._publication = publication
+        self._turn = Lock()
         if target.keeps_objects and not publication.claim.outdated:
-            publication.families.append(self.family)
+            publication.families.append(self._family)
 
     def draft(self, group: str, part: int, own_type: str | None) -> Draft:
-        layout, target = self.layout, self.layout.target
-        options, template = target.config.payload, target.template
-        if template.text == "{groupKey}" and options.format:
-            ending = extension(options)
+        layout, target, suffix = self.layout, self.layout.target, self.layout.suffix
+        kind, ending = _constants(target)
+        if ending:
             if layout.group_key is None:
-                group = with_extension(group, layout.suffix + ending)
+                group = with_extension(group, suffix + ending)
             elif not group.endswith(ending):
                 group += ending
             suffix = ""
-        else:
-            suffix = layout.suffix
-        key = template.render(self._publication.claim, layout.source, groupKey=group, part=part)
-        kind = own_type or content_type(options)
-        return self._publisher.draft(self._publication, target, key + suffix, self.family, kind)
+        publication = self._publication
+        key = target.template.render(publication.claim, layout.source, groupKey=group, part=part)
+        return self._publisher.draft(
+            publication, target, key + suffix, self._family, own_type or kind
+        )
+
+    def finish(self, part: Part) -> None:
+        part.finish(self._turn)
+        self.unfinished.discard(part)
+
+    def close(self, groups: Iterable[_Group]) -> None:
+        self.lanes.drain()
+        parts = [(group, group.part) for group in groups if group.part is not None]
+        for group, part in parts:
+            group.hand(part.seal) if group.is_columnar else part.seal()
+        self.lanes.drain()
+        for _, part in parts:
+            self.finish(part)
 
 
 def _name(value: object) -> str:
@@ -108,40 +161,55 @@ def _name(value: object) -> str:
     return name
 
 
+def _named(layout: Layout, items: Iterable[tuple[int, Any]]) -> Iterator[tuple[str, int, Any]]:
+    group_key, by = layout.group_key, layout.target.config.grouping.by
+    for origin, item in items:
+        if group_key is None:
+            yield layout.source, origin, item
+        elif by and type(item).__module__ == _ARROW:
+            from tpf.publish.batches import by_column
+
+            for batch in item.to_batches() if hasattr(item, "to_batches") else [item]:
+                yield from ((_name(value), origin, rows) for value, rows in by_column(batch, by))
+        else:
+            yield _name(group_key(item)), origin, item
+
+
 def stage_groups(
     publisher: Publisher, publication: Publication, layout: Layout, items: Iterable[tuple[int, Any]]
 ) -> None:
     """Adds the finished objects to the publication. On an error, unfinished ones are removed."""
     writing, config = _Writing(publisher, publication, layout), layout.target.config
-    group_key, groups, overflow = layout.group_key, dict[str, _Group](), None
+    groups: dict[str, _Group] = {}
+    overflow: Overflow | None = None
     try:
-        for origin, item in items:
-            name = layout.source if group_key is None else _name(group_key(item))
+        for name, origin, item in _named(layout, items):
             if (group := groups.get(name)) is None:
                 if layout.shape is not None and len(groups) >= config.grouping.max_open_groups:
-                    if overflow is None:
-                        from tpf.publish.overflow import Overflow
-
-                        overflow = Overflow()
-                    overflow.add(name, origin, layout.shape.encode(item))
+                    overflow = overflow or _overflow(layout.shape)
+                    overflow.add(name, origin, item)
                     continue
-                group = groups[name] = _Group(writing, name)
-            group.add(item)
+                group = groups[name] = _Group(writing, name, len(groups), item)
+            group.take(item)
         if not groups and config.payload.write_empty:
-            groups[layout.source] = _Group(writing, layout.source)
+            groups[layout.source] = _Group(writing, layout.source, 0, None)
             groups[layout.source].open(None)
-        for group in groups.values():
-            group.close()
-        if overflow is not None and layout.shape is not None:
-            for name, spilled in groupby(overflow, itemgetter(0)):
-                groups = {name: _Group(writing, name)}
-                for _, _, data in spilled:
-                    groups[name].add(layout.shape.decode(data))
-                groups[name].close()
-    except BaseException:
-        for group in groups.values():
-            group.abort()
-        raise
+        writing.close(groups.values())
+        for name, spilled in groupby(overflow or (), itemgetter(0)):
+            group = None
+            for _, _, item in spilled:
+                group = group or _Group(writing, name, 0, item)
+                group.take(item)
+            writing.close([group] if group else [])
     finally:
+        writing.lanes.close()
+        for part in writing.unfinished:
+            part.draft.abort()
         if overflow is not None:
             overflow.close()
+
+
+def _overflow(shape: Shape) -> "Overflow":
+    from tpf.publish.overflow import Overflow
+
+    return Overflow(shape)

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from pydantic_core import to_json
+
 from tpf.formats.options import WriteOptions
-from tpf.formats.writing import open_writer
+from tpf.formats.unpacking import TABLE_FORMATS
+from tpf.formats.writing import open_writer, outer_compression
 from tpf.model.errors import PermanentError
 
 Write = Callable[[bytes], None]
@@ -14,6 +17,9 @@ class Renderer(Protocol):
     content_type: str | None
 
     def add(self, item: Any) -> None: ...
+
+    def size_with(self, item: Any) -> int:
+        """Bytes so far, before compression. Called after each `add`, or else never."""
 
     def close(self) -> Mapping[str, str]:
         """Writes the rest, and returns the object's metadata."""
@@ -25,10 +31,24 @@ class Formatted:
     content_type: str | None = None
 
     def __init__(self, options: WriteOptions, write: Write, columns: Sequence[type] = ()) -> None:
+        """What it writes is not yet compressed, unless the format does that inside."""
+        if outer_compression(options):
+            options = options.model_copy(update={"compression": None})
         self._writer = open_writer(options, write, columns)
+        self._holds_items = options.format in TABLE_FORMATS
+        self._held = 0
 
     def add(self, item: Any) -> None:
         self._writer.add(item)
+
+    def size_with(self, item: Any) -> int:
+        if not self._holds_items:
+            return self._writer.size
+        if type(item).__module__ == "pyarrow.lib":
+            self._held += item.nbytes
+        else:
+            self._held += len(to_json(item, bytes_mode="base64", fallback=str))
+        return self._held
 
     def close(self) -> Mapping[str, str]:
         self._writer.close()
@@ -76,6 +96,7 @@ class Collected(Formatted):
     ) -> None:
         super().__init__(options, write)
         self._render = render
+        self._holds_items = True
         self._items: list[Any] = []
 
     def add(self, item: Any) -> None:

@@ -50,7 +50,7 @@ async def sighted(
     tx: Tx, pipeline_id: int, identities: Sequence[UUID], keys: Sequence[str]
 ) -> list[Seen]:
     """The sightings of these keys, and of these identities' duplicates."""
-    # An admission in flight may have found the original unfinished, and so left its duplicate to us.
+    # An admission in flight may have found the original unfinished, and left its duplicate to us.
     await sightings.lock(tx, pipeline_id)
     found = await sightings.of_keys(tx, pipeline_id, keys)
     rows = await tx.fetch(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Collection, Iterator
 
 from tpf.connectors.disk.syscalls import sync_file_system, sync_path
@@ -12,6 +13,7 @@ _LONGEST_NAME = 255
 _MANY_PATHS = 16
 """From here on one syncfs beats an fsync each, though it flushes other programs' writes too."""
 _NO_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN}
+_is_plain = re.compile(r"(?:[^./\0][^/\0]*/)*[^./\0][^/\0]*").fullmatch
 
 
 def folders_of(key: str) -> Iterator[str]:
@@ -29,6 +31,8 @@ class Root:
 
     def check(self, key: str) -> None:
         """Refuses a key that cannot name a file below the root."""
+        if len(key) <= _LONGEST_NAME and key.isascii() and _is_plain(key):
+            return
         for name in key.split("/"):
             if name in ("", ".", "..") or "\0" in name:
                 raise self._refused(key, 'it must be a relative path with no "..", "." or "//"')
