@@ -4,6 +4,7 @@ import asyncio
 import os
 from contextlib import suppress
 from datetime import datetime
+from time import monotonic
 from zoneinfo import ZoneInfo
 
 from tpf.flow.bridges import in_thread
@@ -18,6 +19,9 @@ from tpf.telemetry import logs, metrics
 
 _SETTLE_ROUNDS = 5
 """A file that changes for this many settle periods is left for the next poll."""
+_REST = 4
+"""After a poll that admits nothing, file events wait this many times as long as it took, so that
+a file being written in a large folder does not keep a core busy listing it."""
 
 
 class Poller:
@@ -29,6 +33,7 @@ class Poller:
         self._ingest = ingest
         self._config = plan.input.source.poll
         self._wake = asyncio.Event()
+        self._rest_until = 0.0
         self._skipped: dict[str, str] = {}
         self._labels = {
             "pipeline": plan.name,
@@ -95,7 +100,11 @@ class Poller:
             if not by_interval:
                 await self.poll_settled()
                 return None
-            return min(interval, (await self.poll()).settles_in or interval)
+            started = monotonic()
+            report = await self.poll()
+            if not report.admitted:
+                self._rest_until = monotonic() + (monotonic() - started) * _REST
+            return min(interval, report.settles_in or interval)
         except Exception as error:
             unexpected = not isinstance(error, TpfError)
             logs.error("poll.failed", **self._labels, error=error, exc_info=unexpected)
@@ -110,14 +119,27 @@ class Poller:
         return next(CronSim(self._config.schedule, now)).timestamp() - now.timestamp() + 0.01
 
     async def _watch(self, root: str) -> None:
-        from watchfiles import awatch
+        from watchfiles import Change, awatch
 
-        def matters(_: object, path: str) -> bool:
-            return not os.path.basename(path).startswith(".")
+        def matters(change: Change, path: str) -> bool:
+            return change is not Change.deleted and not os.path.basename(path).startswith(".")
 
         while True:
             # Events only hasten the poll, so a folder that cannot be watched is no error.
             with suppress(OSError, RuntimeError):
-                async for _ in awatch(root, watch_filter=matters, step=1, debounce=200):
-                    self._wake.set()
+                first = True
+                async for changes in awatch(
+                    root,
+                    watch_filter=matters,
+                    step=1,
+                    debounce=200,
+                    rust_timeout=250,
+                    yield_on_timeout=True,
+                ):
+                    # A file may have come between the first listing and the start of the watch.
+                    if changes or first:
+                        if (rest := self._rest_until - monotonic()) > 0:
+                            await asyncio.sleep(rest)
+                        self._wake.set()
+                    first = False
             await asyncio.sleep(min(self._config.interval, 5))

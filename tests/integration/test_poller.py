@@ -1,0 +1,143 @@
+"""What makes a serving poller look at its source, and what does not."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import pytest
+
+from tpf.pipeline.compiler import compile_pipelines
+from tpf.settings import Settings
+from tpf.store import pipelines
+from tpf.store.hints import Hints, hint
+from tpf.workers import poller as poller_module
+from tpf.workers.node import Node
+
+
+class Polling:
+    def __init__(self, project, node):
+        self.project, self.database, self.id = project, node.database, node.pipelines[0].id
+
+    async def admitted(self):
+        rows = await self.database.query(lambda tx: tx.fetch("SELECT source_key FROM tpf.ledger"))
+        return sorted(row[0] for row in rows)
+
+    async def state(self, expression):
+        query = f"SELECT {expression} FROM tpf.pipelines"
+        return await self.database.query(lambda tx: tx.fetchval(query))
+
+    async def until(self, look, expected, meanwhile=None):
+        async with asyncio.timeout(30):
+            while await look() != expected:
+                await (meanwhile() if meanwhile else asyncio.sleep(0))
+                await asyncio.sleep(0.02)
+
+    async def first_poll(self):
+        await self.until(lambda: self.state("polled_at IS NOT NULL"), True)
+
+    async def stays_idle(self):
+        self.project.write("inbox/a.txt", "a")
+        await asyncio.sleep(0.5)
+        assert await self.admitted() == []
+
+
+@pytest.fixture
+def polling(project):
+    @asynccontextmanager
+    async def start(poll, settle="PT0S", more=""):
+        (project / "inbox").mkdir(exist_ok=True)
+        file = project.write(
+            "pipeline.yaml",
+            "appName: p\nsources:\n  inbox:\n    provider: filesystem\n"
+            f"    location: {{root: ./inbox}}\n    poll: {{settle: {settle}, {poll}}}\n"
+            f"input: {{from: inbox}}\nsteps: []\n{more}",
+        )
+        settings = Settings(state_dir=project / ".tpf", database_url=project.database_url)
+        async with Node.open(settings, compile_pipelines([file])) as node:
+            hints = Hints(node.database)
+            loops = (hints.listen(), node.pollers()["p"].run(hints))
+            tasks = [asyncio.create_task(loop) for loop in loops]
+            try:
+                yield Polling(project, node)
+                assert not any(task.done() for task in tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+
+    return start
+
+
+async def test_it_polls_at_its_interval(polling, project):
+    async with polling("interval: PT0.05S, watch: false") as p:
+        await p.first_poll()
+        project.write("inbox/a.txt", "a")
+        await p.until(p.admitted, ["a.txt"])
+
+
+async def test_a_file_event_wakes_it_also_from_a_new_folder(polling, project):
+    async with polling("interval: PT1H") as p:
+        await p.first_poll()
+        project.write("inbox/a.txt", "a")
+        await p.until(p.admitted, ["a.txt"])
+        await asyncio.sleep(0.4)
+        project.write("inbox/new/b.txt", "b")
+        await p.until(p.admitted, ["a.txt", "new/b.txt"])
+
+
+async def test_it_comes_back_when_a_file_has_settled(polling, project):
+    project.write("inbox/a.txt", "a")
+    async with polling("interval: PT1H, watch: false", settle="PT0.2S") as p:
+        await p.until(p.admitted, ["a.txt"])
+
+
+@pytest.mark.parametrize(
+    ("poll", "more"),
+    [
+        ("enabled: false", ""),
+        ('schedule: "0 0 29 2 *"', ""),
+        ("interval: PT0.05S", "orchestration: {engine: airflow}"),
+    ],
+)
+async def test_some_poll_only_on_request(polling, poll, more):
+    async with polling(poll, more=more) as p:
+        await p.stays_idle()
+        await p.until(p.admitted, ["a.txt"], lambda: p.database.run(hint, "poll:p"))
+
+
+async def test_a_schedule_is_read_in_its_time_zone(polling, project, monkeypatch):
+    due = datetime(2030, 7, 1, 5, 30, tzinfo=UTC).timestamp()
+    offset = due - 3600 - time.time()
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(time.time() + offset, tz)
+
+    monkeypatch.setattr(poller_module, "datetime", Clock)
+    poll = 'schedule: "30 7 * * *", timezone: Europe/Madrid'
+    async with polling(poll) as p:
+        await p.stays_idle()
+        monkeypatch.setattr(Clock, "now", lambda tz: datetime.fromtimestamp(due - 0.1, tz))
+    async with polling(poll) as p:
+        await p.until(p.admitted, ["a.txt"])
+
+
+async def test_a_paused_pipeline_is_not_polled_until_it_is_resumed(polling):
+    async with polling("interval: PT0.05S") as p:
+        await p.database.run(pipelines.set_paused, p.id, True)
+        await asyncio.sleep(0.3)
+        await p.stays_idle()
+        await p.database.run(pipelines.set_paused, p.id, False)
+        await p.until(p.admitted, ["a.txt"])
+
+
+async def test_a_missing_folder_is_recorded_and_outlived(polling, project):
+    async with polling("interval: PT0.05S") as p:
+        await p.first_poll()
+        (project / "inbox").rmdir()
+        await p.until(lambda: p.state("poll_error IS NOT NULL"), True)
+        project.write("inbox/a.txt", "a")
+        await p.until(p.admitted, ["a.txt"])
+        await p.until(lambda: p.state("poll_error"), None)
