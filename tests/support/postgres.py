@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -13,6 +12,7 @@ import pytest
 from tpf.settings import Settings
 from tpf.store import embedded
 from tpf.store.embedded_cluster import SYSTEM_FOLDER
+from tpf.testing.databases import empty_database as temporary_database
 
 
 def finish(coroutine):
@@ -30,18 +30,6 @@ def sql(url, query, *args):
             await connection.close()
 
     return finish(fetch())
-
-
-@contextmanager
-def temporary_database(server_url, template="template0"):
-    name = f"tpf_test_{uuid.uuid4().hex}"
-    address, mark, query = server_url.partition("?")
-    scheme, _, rest = address.partition("://")
-    sql(server_url, f"CREATE DATABASE {name} TEMPLATE {template}")
-    try:
-        yield f"{scheme}://{rest.partition('/')[0]}/{name}{mark}{query}"
-    finally:
-        sql(server_url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 def remove_embedded_data(folder):

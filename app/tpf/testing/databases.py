@@ -4,11 +4,12 @@ import atexit
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
+from tpf.model.errors import Outage
 from tpf.settings import Settings
 from tpf.store import embedded, inspection
 from tpf.store.embedded_cluster import locate
@@ -36,7 +37,8 @@ def empty_database(server_url: str, template: str = "template0") -> Iterator[str
     try:
         yield f"{scheme}://{rest.partition('/')[0]}/{name}{mark}{query}"
     finally:
-        finish(inspection.drop_database(server_url, name))
+        with suppress(Outage):  # A test's own server may have been removed before it.
+            finish(inspection.drop_database(server_url, name))
 
 
 @cache
