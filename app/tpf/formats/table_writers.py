@@ -51,20 +51,23 @@ def _groups(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa
     yield pa.Table.from_batches(held, schema)
 
 
+def repetitive_columns(rows: pa.Table) -> list[str]:
+    """Building a dictionary for ids or amounts takes longer than the rest of the writing."""
+    sample = rows.slice(0, 2048)
+    return [
+        field.name
+        for field, column in zip(rows.schema, sample.columns, strict=True)
+        if not pa.types.is_nested(field.type) and len(column.unique()) < 0.8 * len(column)
+    ]
+
+
 def _write_parquet(sink: Any, groups: Iterator[pa.Table], compression: str) -> None:
     import pyarrow.parquet as pq
 
     first = next(groups)
-    sample = first.slice(0, 2048)
-    # Building a dictionary for ids or amounts takes longer than the rest of the writing.
-    repetitive = [
-        field.name
-        for field, column in zip(first.schema, sample.columns, strict=True)
-        if not pa.types.is_nested(field.type) and len(column.unique()) < 0.8 * len(column)
-    ]
     # No `with`: after a failure, no footer may make the file look whole.
     writer = pq.ParquetWriter(
-        sink, first.schema, compression=compression, use_dictionary=repetitive
+        sink, first.schema, compression=compression, use_dictionary=repetitive_columns(first)
     )
     for group in chain([first], groups):
         writer.write_table(group)

@@ -40,7 +40,7 @@ class RecordWriter:
         self, options: WriteOptions, write: Callable[[bytes], None], columns: Sequence[type]
     ) -> None:
         self._options, self._write, self._columns = options, write, columns
-        compression = _outer_compression(options)
+        compression = outer_compression(options)
         self._compressor = _Compressor(compression, write) if compression else None
         self._encode: Callable[[str], bytes] = (
             str.encode
@@ -49,8 +49,14 @@ class RecordWriter:
         )
         self._pending: list[bytes] = []
         self._size = 0
+        self._flushed = 0
         self._encoder: _Encoder | None = None
         self._raw = False
+
+    @property
+    def size(self) -> int:
+        """The bytes written so far, before any outer compression."""
+        return self._flushed + self._size
 
     def add(self, item: Any) -> None:
         if isinstance(item, str | bytes | bytearray | memoryview):
@@ -113,6 +119,7 @@ class RecordWriter:
 
     def _flush(self) -> None:
         data = b"".join(self._pending)
+        self._flushed += self._size
         self._pending, self._size = [], 0
         if self._compressor:
             self._compressor.add(data)
@@ -157,7 +164,7 @@ def open_writer(
 
 
 def content_type(options: WriteOptions) -> str:
-    kind = _outer_compression(options) or options.format or ""
+    kind = outer_compression(options) or options.format or ""
     found = _CONTENT_TYPES.get(kind, "application/octet-stream")
     if kind == "csv" and not options.charset.startswith("utf-8"):
         found += f"; charset={options.charset.replace('cp125', 'windows-125')}"
@@ -168,10 +175,10 @@ def extension(options: WriteOptions) -> str:
     """Such as `.csv.gz`. Empty with no format."""
     if options.format is None:
         return ""
-    return f".{options.format}{SUFFIXES.get(_outer_compression(options) or '', '')}"
+    return f".{options.format}{SUFFIXES.get(outer_compression(options) or '', '')}"
 
 
-def _outer_compression(options: WriteOptions) -> str | None:
+def outer_compression(options: WriteOptions) -> str | None:
     if options.format in TABLE_FORMATS or options.compression == "none":
         return None
     return options.compression

@@ -1,6 +1,7 @@
 """Checks sources and targets against their providers, and against one another."""
 
 import re
+from importlib.util import find_spec
 
 from pydantic.alias_generators import to_camel
 
@@ -108,6 +109,14 @@ def _check_table(scope: Scope, at: Place, target: TargetConfig) -> None:
         )
     read_section(TableLocation, dict(target.location), scope.findings, (*at, "location"))
     _check_binding(scope, at, target.binding, "s3")
+    warehouse = str(target.location.get("warehouse", ""))
+    if "://" in warehouse and not warehouse.startswith("s3://"):
+        scope.error((*at, "location", "warehouse"), "a warehouse is a folder or an s3:// URL.")
+    elif target.binding and "://" not in warehouse:
+        scope.error((*at, "binding"), "binding has no effect on a folder.", "Remove it.")
+    if find_spec("pyiceberg") is None:
+        hint = "Install tpf again with the extra tpf-pipeline[iceberg]."
+        scope.error((*at, "provider"), "tables need pyiceberg, which is not installed.", hint)
     _refuse(scope, at, target.model_fields_set, _OBJECT_KEYS | {"upload"}, "a table")
     if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", target.table or ""):
         hint = 'Write it as in "table: staging.transactions".'

@@ -105,8 +105,8 @@ def _probes(plans: list[Plan]) -> Iterator[Probe]:
             yield _probe_store(plan, f'{plan.name}, source "{name}"', source)
         for name, target in plan.config.publish.items():
             label = f'{plan.name}, target "{name}"'
-            if target.kind == "object":
-                yield _probe_store(plan, label, target)
+            probe = _probe_store if target.kind == "object" else _probe_table
+            yield probe(plan, label, target)
 
 
 def _probe_store(plan: Plan, label: str, section: SourceConfig | TargetConfig) -> Probe:
@@ -118,6 +118,19 @@ def _probe_store(plan: Plan, label: str, section: SourceConfig | TargetConfig) -
             return Probe(label, warnings=store.probe(write=isinstance(section, TargetConfig)))
     except TpfError as error:
         return Probe(label, str(error))
+
+
+def _probe_table(plan: Plan, label: str, target: TargetConfig) -> Probe:
+    from tpf.runtime.tables import place_of
+    from tpf.store.embedded import database_url
+
+    settings = Settings.from_environment(plan.file)
+    try:
+        with database_url(settings) as url:
+            place_of(plan, target, url, settings.lease_seconds).probe()
+    except TpfError as error:
+        return Probe(label, str(error))
+    return Probe(label)
 
 
 def _probe_database(plans: list[Plan]) -> Probe:
