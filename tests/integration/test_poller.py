@@ -1,7 +1,6 @@
 """What makes a serving poller look at its source, and what does not."""
 
 import asyncio
-import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -107,20 +106,15 @@ async def test_some_poll_only_on_request(polling, poll, more):
 
 
 async def test_a_schedule_is_read_in_its_time_zone(polling, project, monkeypatch):
-    due = datetime(2030, 7, 1, 5, 30, tzinfo=UTC).timestamp()
-    offset = due - 3600 - time.time()
-
-    class Clock(datetime):
+    class JustBefore(datetime):
         @classmethod
-        def now(cls, tz=None):
-            return datetime.fromtimestamp(time.time() + offset, tz)
+        def now(cls, tz):
+            return datetime(2030, 7, 1, 5, 29, 59, 900_000, tzinfo=UTC).astimezone(tz)
 
-    monkeypatch.setattr(poller_module, "datetime", Clock)
-    poll = 'schedule: "30 7 * * *", timezone: Europe/Madrid'
-    async with polling(poll) as p:
+    monkeypatch.setattr(poller_module, "datetime", JustBefore)
+    async with polling('schedule: "30 7 * * *"') as p:
         await p.stays_idle()
-        monkeypatch.setattr(Clock, "now", lambda tz: datetime.fromtimestamp(due - 0.1, tz))
-    async with polling(poll) as p:
+    async with polling('schedule: "30 7 * * *", timezone: Europe/Madrid') as p:
         await p.until(p.admitted, ["a.txt"])
 
 

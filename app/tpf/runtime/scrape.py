@@ -12,7 +12,7 @@ from tpf.runtime.registration import Registered
 from tpf.store import gauges, tallies
 from tpf.store.database import Database, Tx
 from tpf.telemetry import catalog, metrics
-from tpf.telemetry.catalog import AWAIT, BUCKETS, METRICS, PIPELINE, SOURCE, STEP, TARGET
+from tpf.telemetry.catalog import AWAIT, BUCKETS, HANDOFF, METRICS, PIPELINE, SOURCE, STEP, TARGET
 from tpf.telemetry.count_files import Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -61,6 +61,7 @@ def _parts(pipeline: Registered, subject: tuple[str, ...]) -> list[tuple[int, di
         SOURCE: [(plan.input.source_name or "", source.provider)] if source else [],
         TARGET: [(name, target.provider) for name, target in plan.config.publish.items()],
         STEP: [(step.name,) for step in plan.steps],
+        HANDOFF: [(step.name, to.pipeline) for step in plan.steps for to in step.handoffs],
         AWAIT: [(s.name, s.config.await_.transport.type) for s in plan.steps if s.config.await_],
     }
     return [

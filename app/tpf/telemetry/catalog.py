@@ -13,6 +13,7 @@ SOURCE = ("pipeline", "source", "provider")
 TARGET = ("pipeline", "target", "provider")
 STEP = ("pipeline", "step")
 AWAIT = ("pipeline", "step", "transport")
+HANDOFF = ("pipeline", "step", "target")
 
 ENDED = tuple(status for status in Status if status not in LIVE)
 MOST_COUNTED = 100_000
@@ -67,6 +68,16 @@ METRICS = {
     ),
     "rejected_items": Metric("counter", PIPELINE, "Items set aside by ended executions."),
     "step_duration_seconds": Metric("histogram", STEP, "Time that one run spent in a step."),
+    "handoff_items": Metric("counter", HANDOFF, "Items handed to another pipeline."),
+    "tap_dropped": Metric(
+        "counter",
+        HANDOFF,
+        "Items that a mid-step observer did not get.",
+        {"reason": ("overflow", "invalid", "outage", "backlog")},
+    ),
+    "error_sink_reports": Metric(
+        "counter", PIPELINE, "Reports sent to the error sink.", {"status": ("delivered", "failed")}
+    ),
     "database_up": Metric("gauge", (), "1 if Postgres answered this scrape."),
     "executions": Metric(
         "gauge",
