@@ -4,16 +4,18 @@ import asyncio
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tpf.pipeline.plan import Plan
 from tpf.runtime.intake import bind_ingest
 from tpf.runtime.registration import Registered, register
 from tpf.settings import Settings
+from tpf.store import secrets
 from tpf.store.database import Database
 from tpf.store.migrate import migrate
 from tpf.telemetry import logs
 from tpf.workers.child import Child
+from tpf.workers.janitor import Janitor
 from tpf.workers.poller import Poller
 from tpf.workers.supervisor import Supervisor
 
@@ -39,7 +41,11 @@ class Node:
         patience = max(settings.lease_seconds, 2)
         async with Database.open(settings.database_url, size=8, patience=patience) as database:
             registered = [await register(database, p, accept_changes=accept_changes) for p in plans]
-            yield cls(settings, database, registered)
+            signing_key = await database.run(secrets.secret, secrets.SIGNING_KEY)
+            yield cls(replace(settings, signing_key=signing_key), database, registered)
+
+    def janitor(self) -> Janitor:
+        return Janitor(self.database, self.pipelines, self.settings.retention)
 
     def pollers(self) -> dict[str, Poller]:
         return {

@@ -28,6 +28,8 @@ class Settings:
     retention: float = 30 * 86400.0
     log_format: Literal["console", "json"] | None = None
     """None leaves the choice to the logger."""
+    signing_key: str | None = field(default=None, repr=False)
+    """Signs resume tokens. It comes from the database, and has no variable."""
 
     @classmethod
     def from_environment(cls, pipeline_file: Path | None = None, *more: Path) -> "Settings":

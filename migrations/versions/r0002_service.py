@@ -1,11 +1,27 @@
-"""What the service keeps."""
+"""What the service keeps: secrets, submitted bodies' digests, dropped replies and pruning."""
 
 from alembic import op
 
 revision = "0002"
 down_revision = "0001"
 
-STATEMENTS: list[str] = []
+STATEMENTS = [
+    "CREATE TABLE tpf.secrets (name text PRIMARY KEY, value text NOT NULL)",
+    "CREATE TABLE tpf.submissions (identity uuid PRIMARY KEY, digest uuid NOT NULL)",
+    """CREATE TABLE tpf.dropped_replies (
+        unit_id bigint NOT NULL,
+        reason text COLLATE "C" NOT NULL,
+        replies bigint NOT NULL,
+        PRIMARY KEY (unit_id, reason)
+    )""",
+    """CREATE TABLE tpf.pruned_units (
+        unit_id bigint PRIMARY KEY,
+        execution_id uuid NOT NULL,
+        finished_at timestamptz NOT NULL,
+        gate_id integer NOT NULL
+    )""",
+    "CREATE INDEX pruned_units_by_gate ON tpf.pruned_units (gate_id, finished_at)",
+]
 
 
 def upgrade() -> None:
