@@ -42,10 +42,9 @@ def wanted_without_steps(scope: Scope) -> Shape:
     """Rows stay in Arrow batches, unless the output needs them one by one."""
     config = scope.config
     source = config.sources.get(config.input.from_ or "")
-    target = config.publish.get(config.output.to) if config.output else None
     if takes := output_takes(scope):
         return takes
-    by_item = (config.output and config.output.consumes.mapper) or (target and target.grouping.by)
+    by_item = config.output and config.output.consumes.mapper
     columnar = source and source.payload.mode == "records" and not by_item
     return scope.shape(RecordBatch if columnar else Any)
 
@@ -95,7 +94,7 @@ def _plan_target(
     if target.grouping.by and mapped:
         message = "grouping.by has no effect, as the mapper's group_key names the groups."
         scope.error((*at, "grouping", "by"), message, "Remove one of them.")
-    elif target.grouping.by and result:
+    elif target.grouping.by and result and not any(map(is_batch, result.classes)):
         by = scope.field((*at, "grouping", "by"), target.grouping.by, result)
         target = target.model_copy(
             update={"grouping": target.grouping.model_copy(update={"by": by})}
