@@ -5,17 +5,23 @@ import os
 import subprocess
 import sys
 
+import jsonschema
+from ruamel.yaml import YAML
+
 from tests.support.machine import CHECKOUT
 
 
 def test_init_writes_the_example_and_its_own_test_passes(standalone_project):
     project = standalone_project
     written = json.loads(project.tpf("init", "my demo", "--json").stdout)["files"]
-    assert written == ["inbox/payments.csv", "pipeline.yaml", "steps.py", "test_steps.py"]
-    for name in written:
-        assert (
-            project.read(f"my demo/{name}") == (CHECKOUT / "config/csv-payments" / name).read_text()
-        )
+    assert sorted(written) == [name for name in project.files("my demo") if name[0] != "."]
+    assert {"inbox/payments.csv", "steps.py", "test_pipeline.py"} <= set(written)
+    first, rest = project.read("my demo/pipeline.yaml").split("\n", 1)
+    assert rest == (CHECKOUT / "config/csv-payments/pipeline.yaml").read_text()
+    schema = project.read("my demo/" + first.removeprefix("# yaml-language-server: $schema="))
+    validator = jsonschema.Draft202012Validator(json.loads(schema))
+    validator.validate(document := YAML(typ="safe").load(rest))
+    assert not validator.is_valid(document | {"stepz": []})
     assert (project / "my demo/.tpf").is_dir()
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q"],
@@ -23,6 +29,7 @@ def test_init_writes_the_example_and_its_own_test_passes(standalone_project):
         env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         check=True,
     )
+    assert not (project / "my demo/outbox").exists()
 
 
 def test_init_overwrites_nothing(standalone_project):

@@ -40,9 +40,10 @@ def sandboxed(plan: Plan, folder: Path) -> Plan:
         changes["repository"] = plan.config.repository.model_copy(
             update={"provider": "filesystem", "filesystem": local, "s3": None}
         )
-    plan = _with_targets(replace(plan, config=plan.config.model_copy(update=changes)), moved)
-    steps = [held(s) if s.awaits and not s.awaits.function else s for s in plan.steps]
-    return replace(plan, steps=tuple(steps))
+    plan = replace(plan, config=plan.config.model_copy(update=changes))
+    local_plan: Plan = _with_targets(plan, moved)
+    steps = [held(s) if s.awaits and not s.awaits.function else s for s in local_plan.steps]
+    return replace(local_plan, steps=tuple(steps))
 
 
 def _folder_name(plan: Plan, section: SourceConfig | TargetConfig) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from tpf.model.errors import UsageError
 from tpf.settings import STATE_FOLDER, create_state_dir
 
 LEFTOVERS = {"outbox", STATE_FOLDER, "__pycache__", ".pytest_cache"}
+SCHEMA = Path("pipeline.schema.json")
 
 app = typer.Typer()
 
@@ -40,9 +41,11 @@ def init(
         fresh = not folder.exists() or not any(folder.iterdir())
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, folder / name)
+            (folder / name).write_bytes(_content(source, name))
+        _write_schema(folder / SCHEMA)
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error}") from None
+    names.append(SCHEMA)
     if fresh:
         create_state_dir(folder / STATE_FOLDER)
     if as_json:
@@ -50,6 +53,22 @@ def init(
         return
     print(f"Wrote the {template} example to {folder}:", *names, sep="\n  ")
     print(f"\nNext: tpf run {shlex.quote(str(folder / 'pipeline.yaml'))}")
+
+
+def _content(source: Path, name: Path) -> bytes:
+    """A pipeline file starts with the line that gives editors completion."""
+    data = (source / name).read_bytes()
+    if name.suffix != ".yaml" or b"\nappName:" not in b"\n" + data:
+        return data
+    schema = "../" * (len(name.parts) - 1) + SCHEMA.name
+    return f"# yaml-language-server: $schema=./{schema}\n".encode() + data
+
+
+def _write_schema(file: Path) -> None:
+    from tpf.pipeline.reference import pipeline_schema
+
+    with suppress(FileExistsError), file.open("x") as out:
+        json.dump(pipeline_schema(), out, indent=1)
 
 
 def _templates() -> dict[str, Path]:
