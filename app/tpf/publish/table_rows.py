@@ -62,10 +62,8 @@ class TableRows:
         for _ in range(_DEFINITION_TRIES):
             table = place.load()
             held = pa.schema([]) if table is None else definition.columns_of(table)
-            given = self._columns(held)
-            new = pa.schema(
-                additions([*given, *(pa.field(n, pa.string()) for n in _LINEAGE)], held)
-            )
+            given = [*self._columns(held), *(pa.field(name, pa.string()) for name in _LINEAGE)]
+            new = pa.schema(additions(given, held))
             if table is None:
                 definition.create(place, new, self._partition_columns(new))
                 continue

@@ -1,7 +1,7 @@
 """A table as the publisher sees a store: an execution's data files are one staged output.
 
 Its key stands for the input, so a rerun takes the place of the earlier run. Its handle names the
-execution and the round, and is its checksum too. The key "holds" it while the table has that marker.
+execution and the round, and is its checksum too. The key holds it while the table has that marker.
 """
 
 import json
@@ -77,6 +77,7 @@ class TableStore:
             "table": str(table.metadata.table_uuid),
             "spec": str(table.spec().spec_id),
             "mode": self._mode,
+            "rows": str(rows.count),
             "replaces": json.dumps(sorted(map(str, earlier))),
         }
         staged = Staged(key, handle, metadata=metadata, key_is_fixed=True)
@@ -129,7 +130,7 @@ class TableStore:
                 raise NotStaged
             markers = commits.markers(table)
             if markers.get(staged.key) != handle:
-                files = data_files.staged_files(table, round_)
+                files = data_files.staged_files(table, round_) if int(metadata["rows"]) else []
                 if files is None or str(table.spec().spec_id) != metadata["spec"]:
                     if self.stat(staged.key) == Entry(staged.key, 0, 0, handle):
                         return

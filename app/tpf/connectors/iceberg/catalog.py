@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import psycopg2
 import sqlalchemy
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog, load_catalog
@@ -25,7 +24,6 @@ _SECRET_NAME = re.compile("secret|token|password|credential|key|authorization|au
 _URL_PASSWORD = re.compile(r"(?<=://)[^/:@]*:(.+)@|password=([^&]+)")
 _UNAVAILABLE = (
     OSError,
-    psycopg2.Error,
     sqlalchemy.exc.SQLAlchemyError,
     exceptions.RESTError,
     exceptions.ServerError,

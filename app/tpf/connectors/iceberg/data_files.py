@@ -108,6 +108,8 @@ class DataFiles:
 
     def finish(self) -> None:
         """Lists the files in a manifest, from which any process can commit them."""
+        if not self._files:
+            return
         table, version = self._table, self._table.format_version
         output = table.io.new_output(_list_path(table, self._round))
         with write_manifest(version, table.spec(), table.schema(), output, 0, "null") as writer:

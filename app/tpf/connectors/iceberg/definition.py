@@ -6,6 +6,8 @@ from contextlib import suppress
 import pyarrow as pa
 from pyiceberg import exceptions
 from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
+from pyiceberg.schema import assign_fresh_schema_ids
 from pyiceberg.table import Table
 from pyiceberg.transforms import IdentityTransform
 from sqlalchemy.exc import IntegrityError
@@ -31,17 +33,18 @@ def columns_of(table: Table) -> pa.Schema:
 def create(place: TablePlace, columns: pa.Schema, partition_by: Sequence[str]) -> None:
     """Does nothing if another process was first."""
     catalog = place.catalog()
-    with suppress(IntegrityError):
-        catalog.create_namespace_if_not_exists(place.name.rpartition(".")[0])
-    with (
-        suppress(exceptions.TableAlreadyExistsError, exceptions.CommitFailedException),
-        catalog.create_table_transaction(
-            place.name, columns, place.location, properties=_PROPERTIES
-        ) as transaction,
-        transaction.update_spec() as spec,
-    ):
-        for name in partition_by:
-            spec.add_identity(name)
+    parts = tuple(place.name.split("."))
+    for depth in range(1, len(parts)):
+        with suppress(IntegrityError):
+            catalog.create_namespace_if_not_exists(parts[:depth])
+    schema = assign_fresh_schema_ids(catalog._convert_schema_if_needed(columns))
+    fields = [
+        PartitionField(schema.find_field(name).field_id, number, IdentityTransform(), name)
+        for number, name in enumerate(partition_by, PARTITION_FIELD_ID_START)
+    ]
+    with suppress(exceptions.TableAlreadyExistsError):
+        spec = PartitionSpec(*fields)
+        catalog.create_table(place.name, schema, place.location, spec, properties=_PROPERTIES)
 
 
 def add_columns(table: Table, columns: pa.Schema) -> None:
