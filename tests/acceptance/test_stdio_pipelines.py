@@ -60,11 +60,7 @@ def test_serve_admits_its_standard_input_once(greeter):
     greeter.write("pipeline.yaml", text.replace("stdin}", "stdin}\n    poll: {interval: 0.1}", 1))
     server = start(greeter, "Ada", "serve", *RUN[1:], "--port", free_port())
     wait_until(lambda: server.output)
-    polls = set()
-    wait_until(
-        lambda: (
-            polls.add(greeter.sql("SELECT polled_at FROM tpf.pipelines")[0][0]) or len(polls) > 3
-        )
-    )
+    polls, query = set(), "SELECT polled_at FROM tpf.pipelines"
+    wait_until(lambda: polls.add(greeter.sql(query)[0][0]) or len(polls) > 3)
 
     assert (len(greeter.sql("SELECT 1 FROM tpf.executions")), server.output) == (1, greeting("Ada"))

@@ -1,0 +1,5 @@
+"""The step of workload A."""
+
+
+def upper(content: bytes) -> bytes:
+    return content.upper()
