@@ -1,9 +1,9 @@
 """Polls one pipeline's source: on its interval or schedule, on request, and on file events."""
 
 import asyncio
-import os
 from contextlib import suppress
 from datetime import datetime
+from math import inf
 from time import monotonic
 from zoneinfo import ZoneInfo
 
@@ -34,6 +34,8 @@ class Poller:
         self._config = plan.input.source.poll
         self._wake = asyncio.Event()
         self._rest_until = 0.0
+        self._recorded: dict[bool, float] = {}
+        """When a good poll was last recorded, with an arrival and without."""
         self._skipped: dict[str, str] = {}
         self._labels = {
             "pipeline": plan.name,
@@ -45,6 +47,7 @@ class Poller:
         try:
             report = await in_thread(self._ingest.poll, limit)
         except Exception as error:
+            self._recorded.clear()
             metrics.count("object_ingest_failed", **self._labels)
             with suppress(Outage):
                 await self._database.run(
@@ -60,7 +63,10 @@ class Poller:
             logs.info("object.skipped", **self._labels, key=key, reason=reason)
         self._skipped = report.skipped
         arrived = bool(report.admitted or report.resent)
-        await self._database.run(pipelines.record_poll, self._pipeline.id, arrived, None)
+        # File events can bring many polls a second, and one record of them is enough.
+        if monotonic() - self._recorded.get(arrived, -inf) > 1:
+            await self._database.run(pipelines.record_poll, self._pipeline.id, arrived, None)
+            self._recorded[arrived] = monotonic()
         return report
 
     async def poll_settled(self) -> PollReport:
@@ -119,27 +125,9 @@ class Poller:
         return next(CronSim(self._config.schedule, now)).timestamp() - now.timestamp() + 0.01
 
     async def _watch(self, root: str) -> None:
-        from watchfiles import Change, awatch
+        from tpf.workers.file_events import arrivals
 
-        def matters(change: Change, path: str) -> bool:
-            return change is not Change.deleted and not os.path.basename(path).startswith(".")
-
-        while True:
-            # Events only hasten the poll, so a folder that cannot be watched is no error.
-            with suppress(OSError, RuntimeError):
-                first = True
-                async for changes in awatch(
-                    root,
-                    watch_filter=matters,
-                    step=1,
-                    debounce=200,
-                    rust_timeout=250,
-                    yield_on_timeout=True,
-                ):
-                    # A file may have come between the first listing and the start of the watch.
-                    if changes or first:
-                        if (rest := self._rest_until - monotonic()) > 0:
-                            await asyncio.sleep(rest)
-                        self._wake.set()
-                    first = False
-            await asyncio.sleep(min(self._config.interval, 5))
+        async for _ in arrivals(root, retry=min(self._config.interval, 5)):
+            if (rest := self._rest_until - monotonic()) > 0:
+                await asyncio.sleep(rest)
+            self._wake.set()

@@ -1,15 +1,17 @@
 """What makes a serving poller look at its source, and what does not."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime
 
 import pytest
 
+from tpf.connectors.disk.syscalls import LINUX
 from tpf.pipeline.compiler import compile_pipelines
 from tpf.settings import Settings
 from tpf.store import pipelines
 from tpf.store.hints import Hints, hint
+from tpf.workers import file_events
 from tpf.workers import poller as poller_module
 from tpf.workers.node import Node
 
@@ -75,7 +77,9 @@ async def test_it_polls_at_its_interval(polling, project):
         await p.until(p.admitted, ["a.txt"])
 
 
-async def test_a_file_event_wakes_it_also_from_a_new_folder(polling, project):
+@pytest.mark.parametrize("linux", sorted({LINUX, False}))
+async def test_a_file_event_wakes_it_also_from_a_new_folder(polling, project, monkeypatch, linux):
+    monkeypatch.setattr(file_events, "LINUX", linux)
     async with polling("interval: PT1H") as p:
         await p.first_poll()
         project.write("inbox/a.txt", "a")
@@ -83,6 +87,33 @@ async def test_a_file_event_wakes_it_also_from_a_new_folder(polling, project):
         await asyncio.sleep(0.4)
         project.write("inbox/new/b.txt", "b")
         await p.until(p.admitted, ["a.txt", "new/b.txt"])
+        (project / "inbox/new").rename(project / "inbox/old")
+        await p.until(p.admitted, ["a.txt", "new/b.txt", "old/b.txt"])
+        project.write("inbox/old/sub/c.txt", "c")
+        await p.until(p.admitted, ["a.txt", "new/b.txt", "old/b.txt", "old/sub/c.txt"])
+
+
+@pytest.mark.skipif(not LINUX, reason="only Linux tells of open writers")
+async def test_a_stalled_writers_close_wakes_it(polling, project):
+    async with polling("interval: PT1H") as p:
+        with (project / "inbox/a.txt").open("wb", buffering=0) as file:
+            file.write(b"a")
+            await asyncio.sleep(0.5)
+            assert await p.admitted() == []
+        await p.until(p.admitted, ["a.txt"])
+
+
+async def test_a_replaced_root_is_watched_again(tmp_path):
+    (root := tmp_path / "inbox").mkdir()
+    async with aclosing(file_events.arrivals(str(root), 0.01)) as events, asyncio.timeout(30):
+        await anext(events)
+        root.rename(tmp_path / "earlier")
+        root.mkdir()
+        await anext(events)
+        waiting = asyncio.ensure_future(anext(events))
+        assert (await asyncio.wait([waiting], timeout=0.1))[1]
+        (root / "a.txt").touch()
+        await waiting
 
 
 async def test_it_comes_back_when_a_file_has_settled(polling, project):
