@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from tpf.model.context import Context
 from tpf.model.errors import Reject
 from tpf.model.interaction import Reply
 from tpf.pipeline.plan import AwaitPlan
-from tpf.steps.callees import bind_blocking
-from tpf.store import dispatch, inspection
+from tpf.pipeline.shapes import load_json
+from tpf.runtime.replies import reply_of
+from tpf.store import completions, dispatch, inspection
 from tpf.store.ids import new_id
-from tpf.telemetry.logs import logger
 from tpf.testing.records import PendingRequest
 from tpf.workers.node import Node
 
@@ -41,20 +40,10 @@ def answer(node: Node, request: PendingRequest, value: Any) -> bool:
     if isinstance(value, Reject):
         reply = Reply(request.key, None, str(value))
     else:
-        value = (shapes.completion or shapes.reply).coerce(value)
-        if shapes.projector is not None:
-            project = bind_blocking(shapes.projector)
-            value = shapes.reply.coerce(project(lambda: _context(request), request.payload, value))
-        reply = Reply(request.key, shapes.reply.encode(value))
+        arrives = shapes.completion or shapes.reply
+        asked = node.database.call(completions.find, [request.key])[request.key]
+        reply = reply_of(shapes, asked, load_json(arrives.encode(arrives.coerce(value))))
     return bool(node.database.call(dispatch.settle, gate_id, [reply]).stored)
-
-
-def _context(request: PendingRequest) -> Context:
-    def unavailable(*_: object) -> Any:
-        raise RuntimeError("A projector only builds the reply.")
-
-    ids = (str(request.execution_id), 1, request.source_key, str(request.key))
-    return Context(*ids, unavailable, unavailable, logger)
 
 
 def time_out(node: Node, request: PendingRequest) -> None:
