@@ -19,6 +19,7 @@ def test_it_loads_and_archives_every_row_once_through_kills(project):
     project.copy_example("vendor-import")
     text = project.read("pipeline.yaml").replace("poll: {", "poll: {settle: PT0S, ")
     project.write("pipeline.yaml", text)
+    project.env["TPF_LEASE_SECONDS"] = "5"
     for file in range(12):
         lines = [f"{file:02}{n:04},{n}.25,EUR,2026-03-{n % 9 + 1:02}" for n in range(300)]
         content = "\n".join([",".join(COLUMNS), *lines]).encode()

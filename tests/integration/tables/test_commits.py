@@ -177,7 +177,7 @@ def test_a_rerun_takes_the_place_of_its_own_rows(project, harness):
     for change, ids in ((lambda row: {"id": 5}, [2, 5]), (lambda row: None, [2])):
         h.replace("Change", change)
         project.sql(
-            "UPDATE tpf.executions SET status = 'QUEUED', generation = generation + 1 WHERE id = $1",
+            "UPDATE tpf.executions SET status = 'QUEUED', generation = 1 WHERE id = $1",
             first.id,
         )
         assert [e.error for e in h.run()] == [None]
