@@ -12,7 +12,7 @@ from tpf.ingest.poll import Ingest, PollReport
 from tpf.model.errors import Outage, TpfError
 from tpf.model.text import describe
 from tpf.runtime.registration import Registered
-from tpf.store import pipelines
+from tpf.store import pipelines, poll_requests
 from tpf.store.database import Database
 from tpf.store.hints import Hints, set_within
 from tpf.telemetry import logs, metrics
@@ -91,18 +91,28 @@ class Poller:
         async with asyncio.TaskGroup() as tasks:
             if by_interval and config.watch and self._ingest.store.provider == "filesystem":
                 tasks.create_task(self._watch(self._ingest.store.container))
-            wait = 0 if by_interval else self._until_scheduled(by_itself)
+            due = monotonic() + (0 if by_interval else self._until_scheduled(by_itself))
             logs.info("poller.ready", **self._labels)
             while True:
-                await set_within(self._wake, wait)
-                wait = await self._turn(by_interval) or self._until_scheduled(by_itself)
+                woken = await set_within(self._wake, min(due - monotonic(), hints.interval))
+                wanted = woken or due <= monotonic()
+                try:
+                    paused, asked = await self._database.run(poll_requests.take, self._pipeline.id)
+                except Outage as error:
+                    if wanted:
+                        due = monotonic() + self._failed(error)
+                    continue
+                if paused and wanted:
+                    wait = hints.interval if by_interval else self._until_scheduled(by_itself)
+                    due = monotonic() + wait
+                elif wanted or asked:
+                    wait = await self._turn(by_interval) or self._until_scheduled(by_itself)
+                    due = monotonic() + wait
 
     async def _turn(self, by_interval: bool) -> float | None:
         """Returns the seconds until the next poll, unless the schedule decides."""
         interval = self._config.interval
         try:
-            if await self._database.run(pipelines.is_paused, self._pipeline.id):
-                return min(interval, 2) if by_interval else None
             if not by_interval:
                 await self.poll_settled()
                 return None
@@ -112,9 +122,13 @@ class Poller:
                 self._rest_until = monotonic() + (monotonic() - started) * _REST
             return min(interval, report.settles_in or interval)
         except Exception as error:
-            unexpected = not isinstance(error, TpfError)
-            logs.error("poll.failed", **self._labels, error=error, exc_info=unexpected)
-            return min(interval, 5 if isinstance(error, Outage) else 60)
+            return self._failed(error)
+
+    def _failed(self, error: Exception) -> float:
+        """Returns the seconds until the next try."""
+        unexpected = not isinstance(error, TpfError)
+        logs.error("poll.failed", **self._labels, error=error, exc_info=unexpected and error)
+        return min(self._config.interval, 5 if isinstance(error, Outage) else 60)
 
     def _until_scheduled(self, by_itself: bool) -> float:
         if not by_itself or self._config.schedule is None:

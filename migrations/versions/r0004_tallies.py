@@ -1,4 +1,4 @@
-"""The counts that commit with what they count."""
+"""The counts that commit with what they count, and stored requests for a poll."""
 
 from alembic import op
 
@@ -16,4 +16,7 @@ def upgrade() -> None:
             counted_at timestamptz NOT NULL DEFAULT now(),
             PRIMARY KEY (server, name, subject)
         ) WITH (fillfactor = 50)"""
+    )
+    op.get_bind().exec_driver_sql(
+        "ALTER TABLE tpf.pipelines ADD poll_asked boolean NOT NULL DEFAULT false"
     )

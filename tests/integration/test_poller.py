@@ -9,8 +9,8 @@ import pytest
 from tpf.connectors.disk.syscalls import LINUX
 from tpf.pipeline.compiler import compile_pipelines
 from tpf.settings import Settings
-from tpf.store import pipelines
-from tpf.store.hints import Hints, hint
+from tpf.store import pipelines, poll_requests
+from tpf.store.hints import Hints
 from tpf.workers import file_events
 from tpf.workers import poller as poller_module
 from tpf.workers.node import Node
@@ -28,10 +28,9 @@ class Polling:
         query = f"SELECT {expression} FROM tpf.pipelines"
         return await self.database.query(lambda tx: tx.fetchval(query))
 
-    async def until(self, look, expected, meanwhile=None):
+    async def until(self, look, expected):
         async with asyncio.timeout(30):
             while await look() != expected:
-                await (meanwhile() if meanwhile else asyncio.sleep(0))
                 await asyncio.sleep(0.02)
 
     async def first_poll(self):
@@ -133,7 +132,16 @@ async def test_it_comes_back_when_a_file_has_settled(polling, project):
 async def test_some_poll_only_on_request(polling, poll, more):
     async with polling(poll, more=more) as p:
         await p.stays_idle()
-        await p.until(p.admitted, ["a.txt"], lambda: p.database.run(hint, "poll:p"))
+        await p.database.run(poll_requests.ask, p.id, "p")
+        await p.until(p.admitted, ["a.txt"])
+
+
+async def test_a_request_whose_hint_is_lost_brings_one_poll(polling, project):
+    async with polling("enabled: false") as p:
+        project.write("inbox/a.txt", "a")
+        await p.database.run(poll_requests.ask, p.id, "nobody listens to this")
+        await p.until(p.admitted, ["a.txt"])
+        assert await p.state("poll_asked") is False
 
 
 async def test_a_schedule_is_read_in_its_time_zone(polling, project, monkeypatch):
