@@ -8,19 +8,22 @@ from time import monotonic
 from uuid import UUID
 
 from tpf.cli.launch import Launch
+from tpf.cli.reply_port import taking_replies
 from tpf.cli.summary import Summary, summarize
 from tpf.ingest.poll import PollReport
 from tpf.model.errors import Outage, UsageError
-from tpf.store import pipelines, progress, recovery
+from tpf.store import handoffs, pipelines, progress, recovery
 from tpf.workers.node import Node, Stop
 from tpf.workers.supervisor import Supervisor
 
 _DATABASE_PATIENCE = 30
+_PRUNING_SECONDS = 2
 
 
 async def run_once(launched: Launch, accept_changes: bool) -> Summary:
     stop = Stop()
-    async with Node.open(launched.settings, launched.plans, accept_changes=accept_changes) as node:
+    opening = Node.open(launched.settings, launched.plans, accept_changes=accept_changes)
+    async with opening as opened, taking_replies(opened) as node:
         database, ids = node.database, [pipeline.id for pipeline in node.pipelines]
         await database.run(recovery.end_outage_waits, ids)
         followed = set(await database.run(progress.live, ids))
@@ -40,7 +43,12 @@ async def run_once(launched: Launch, accept_changes: bool) -> Summary:
             await asyncio.gather(*(poll(p.plan.name, p.id) for p in node.pipelines))
             await _until_done(node, supervisor, stop, followed)
             interrupted = stop.asked.is_set()
-        return await summarize(node, reports, followed, errors, interrupted)
+        if any(step.handoffs for plan in launched.plans for step in plan.steps):
+            followed.update(await database.run(handoffs.descendants, list(followed), ids))
+        summary = await summarize(node, reports, followed, errors, interrupted)
+        if not interrupted:
+            await node.janitor().tidy(_PRUNING_SECONDS)
+        return summary
 
 
 async def _until_done(node: Node, supervisor: Supervisor, stop: Stop, followed: set[UUID]) -> None:

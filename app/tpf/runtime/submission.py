@@ -36,12 +36,10 @@ class Submissions:
         self._commit: GroupCommit[tuple[Arrival, UUID], Admission | None] = GroupCommit(self._admit)
 
     async def submit(self, body: bytes, key: str | None) -> Submitted:
-        """`body` is JSON. Without a key, every call is new work. Raises `InvalidData`, `Refused`."""
+        """`body` is JSON. Without a key, every call is new work."""
         plan = self._pipeline.plan
         if plan.input.source is not None:
-            raise Refused(
-                f'{plan.name} takes its input from the source "{plan.input.source_name}".'
-            )
+            raise Refused(f'{plan.name} takes its input from "{plan.input.source_name}".')
         key = str(new_id()) if key is None else key
         if not 0 < len(key) <= LONGEST_KEY or storable(key) != key:
             raise InvalidData(f"An idempotency key is 1 to {LONGEST_KEY} characters of text.")

@@ -1,0 +1,70 @@
+"""Reads a pipeline's checkpoint items with a cursor."""
+
+import json
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import APIRouter, Query
+
+from tpf.api.cursors import Cursor, Int32, Int64
+from tpf.api.inspecting import NotFound
+from tpf.api.service import After, Limit, Served
+from tpf.api.views import View
+from tpf.model.errors import InvalidData
+from tpf.pipeline.handoffs import checkpoint_kinds
+from tpf.store import checkpoints
+
+router = APIRouter(prefix="/api/pipelines", tags=["pipelines"])
+
+_CURSOR = Cursor(tuple[int, str, Int64, Int32, Int64])
+
+
+class CheckpointItem(View):
+    execution_id: UUID
+    source_key: str
+    position: int
+    """From 1, within its execution."""
+    item: Any
+
+
+class CheckpointPage(View):
+    data: list[CheckpointItem]
+    next: str
+    """Pass it as `cursor` to go on, now or later."""
+
+
+@router.get("/{name}/checkpoints")
+async def read_checkpoint(
+    service: Served,
+    name: str,
+    step: Annotated[str | None, Query(description="The default is the output.")] = None,
+    limit: Limit = 100,
+    cursor: After = None,
+) -> CheckpointPage:
+    """The items of succeeded executions, each once, in the order in which they succeeded."""
+    pipeline = service.pipeline(name)
+    kinds = checkpoint_kinds(pipeline.plan)
+    if (kind := kinds.get(step or None)) is None:
+        stored = ", ".join(each for each in kinds if each) or "none"
+        raise NotFound(
+            f"{name} does not store these items. Add `checkpoint: true` to the step. "
+            f"The steps that can be read: {stored}."
+        )
+    after = checkpoints.Cursor()
+    if place := _CURSOR.read(cursor):
+        if place[:2] != (pipeline.id, kind):
+            raise InvalidData("The cursor belongs to another pipeline or step.")
+        after = checkpoints.Cursor(*place[2:])
+    items = await service.database.run(checkpoints.read, pipeline.id, kind, after, limit)
+    return CheckpointPage(
+        data=[
+            CheckpointItem(
+                execution_id=item.execution_id,
+                source_key=item.source_key,
+                position=item.cursor.position,
+                item=json.loads(item.payload),
+            )
+            for item in items
+        ],
+        next=_CURSOR.write((pipeline.id, kind, *(items[-1].cursor if items else after))),
+    )
