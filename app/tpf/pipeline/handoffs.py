@@ -36,6 +36,8 @@ def with_handoffs(scope: Scope, at: Place, plan: StepPlan) -> StepPlan:
         handoffs.append(HandoffPlan(each.pipeline, each.policy, tagged))
     if handoffs:
         scope.check_storable(at, plan.gives, "go to another pipeline")
+        if any(each.policy.endswith("REQUIRED") for each in handoffs):
+            scope.check_storable(at, plan.leaves.outside(plan.gives), "wait for required branches")
     elif step.checkpoint is not None:
         scope.check_storable(at, plan.gives, "be a checkpoint")
     return replace(

@@ -12,6 +12,8 @@ from tpf.store.hints import hint
 from tpf.store.units import LIVE, lock_gate, release
 
 TRANSPORT = "pipeline"
+CHILD_ENDED = "child-ended"
+"""The kind of chore that a trigger gives a parent's pipeline when a required child ends."""
 WINDOW = 1000
 """How many items of one step may be with its required branches at once, across all workers."""
 

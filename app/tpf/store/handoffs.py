@@ -20,7 +20,8 @@ class Handed(NamedTuple):
     origin: int
     policy: str
     body: bytes
-    generation: int
+    generation: int | None = None
+    """The parent's when it gave the item, if that may not be its present one."""
     request: UUID | None = None
     """For a required branch: the interaction that waits for the child."""
 
@@ -41,22 +42,20 @@ async def receiver_id(tx: Tx, name: str) -> int:
 async def admit(tx: Tx, items: Mapping[str, Sequence[Handed]]) -> None:
     """`items` is by receiving pipeline. Safe to repeat: the ledger admits each item once."""
     rows = await tx.fetch(
-        "SELECT id, identity, source_key, pipeline_id, reopened FROM tpf.executions "
-        "WHERE id = ANY($1)",
+        """SELECT id, identity, source_key, generation, pipeline_id, reopened
+        FROM tpf.executions WHERE id = ANY($1)""",
         list({item.parent_id for each in items.values() for item in each}),
     )
     parents = {row["id"]: row for row in rows}
     for receiver in sorted(items):
         if not (handed := [item for item in items[receiver] if item.parent_id in parents]):
             continue
-        arrivals = [
-            _arrival(receiver, item, *tuple(parents[item.parent_id])[1:3]) for item in handed
-        ]
+        arrivals = [_arrival(receiver, item, *parents[item.parent_id][1:4]) for item in handed]
         admitted = await admissions.admit(tx, await receiver_id(tx, receiver), arrivals)
         links = [
             (
                 *(admission.execution_id, arrival.identity, item.request, *item[:5]),
-                *tuple(parents[item.parent_id])[3:],
+                *parents[item.parent_id][4:],
             )
             for item, arrival, admission in zip(handed, arrivals, admitted, strict=True)
         ]
@@ -66,22 +65,26 @@ async def admit(tx: Tx, items: Mapping[str, Sequence[Handed]]) -> None:
             SELECT DISTINCT ON (2) $1::text, * FROM unnest($2::uuid[], $3::uuid[], $4::uuid[],
                 $5::uuid[], $6::text[], $7::bigint[], $8::bigint[], $9::text[], $10::int[],
                 $11::int[])
-            ON CONFLICT (child_id) DO UPDATE SET request = excluded.request, policy = excluded.policy
+            ON CONFLICT (child_id) DO UPDATE
+            SET request = excluded.request, policy = excluded.policy
             WHERE excluded.request IS NOT NULL AND h.request IS DISTINCT FROM excluded.request""",
             receiver,
             *zip(*links, strict=True),
         )
 
 
-def _arrival(receiver: str, item: Handed, identity: UUID, source_key: str) -> Arrival:
+def _arrival(
+    receiver: str, item: Handed, identity: UUID, source_key: str, generation: int
+) -> Arrival:
     """Each item is a source of its own, so that one child's output never replaces another's.
 
     Only a reprocessed parent gives the same source key again. The key has no dot, which output
     names would take for an extension. Stored keys depend on every detail here.
     """
     stem = derive_id(str(identity), item.step).hex
+    generation = generation if item.generation is None else item.generation
     return Arrival(
-        derive_id(receiver, stem, f"{item.generation}.{item.position}"),
+        derive_id(receiver, stem, f"{generation}.{item.position}"),
         f"{source_key[-150:].lstrip('/').replace('.', '_')}-{stem[:12]}-{item.position}",
         body=item.body,
     )
