@@ -28,6 +28,41 @@ STATEMENTS = [
         pipeline_id integer NOT NULL
     )""",
     "CREATE INDEX checkpoints_in_order ON tpf.checkpoints (pipeline_id, sequence)",
+    # An execution can end by a worker, a rescue or an operator, in a process that has not loaded
+    # its parent. Whichever it is, the same commit leaves the chores that must follow.
+    """CREATE FUNCTION tpf.note_ending() RETURNS trigger LANGUAGE plpgsql
+    SET enable_seqscan = off AS $$
+    DECLARE link tpf.handoffs;
+    BEGIN
+        SELECT * INTO link FROM tpf.handoffs WHERE child_id = NEW.id;
+        IF link.request IS NOT NULL THEN
+            INSERT INTO tpf.chores (pipeline_id, kind, execution_id)
+            VALUES (link.parent_pipeline_id, 'child-ended', NEW.id);
+            PERFORM pg_notify('tpf', 'chores');
+        END IF;
+        IF NEW.status = 'FAILED' THEN
+            INSERT INTO tpf.chores (pipeline_id, kind, execution_id, payload)
+            SELECT sink.id, 'error-report', NEW.id, convert_to(json_build_object(
+                'id', concat_ws('.', NEW.id, NEW.fence, lower(sink.kind)), 'kind', sink.kind,
+                'pipeline', (SELECT name FROM tpf.pipelines WHERE id = NEW.pipeline_id),
+                'executionId', NEW.id, 'sourceKey', NEW.source_key, 'step', NEW.error_step,
+                'errorCode', NEW.error_code, 'errorMessage', NEW.error_message, 'failedAt', now(),
+                'parentPipeline',
+                    (SELECT name FROM tpf.pipelines WHERE id = link.parent_pipeline_id),
+                'parentExecutionId', link.parent_id)::text, 'UTF8')
+            FROM (SELECT NEW.pipeline_id, 'EXECUTION_FAILED' UNION ALL
+                SELECT link.parent_pipeline_id, 'BRANCH_FAILED' WHERE link.policy = 'AUX_OPTIONAL'
+            ) sink(id, kind);
+            PERFORM pg_notify('tpf', 'chores');
+        END IF;
+        RETURN NULL;
+    END $$""",
+    # A child has no objects, so an object's success never reaches the function.
+    """CREATE TRIGGER note_ending AFTER UPDATE OF status ON tpf.executions FOR EACH ROW
+        WHEN ((NEW.status = 'FAILED'
+            OR NEW.objects IS NULL AND NEW.status IN ('SUCCEEDED', 'CANCELLED'))
+            AND NEW.status <> OLD.status)
+        EXECUTE FUNCTION tpf.note_ending()""",
 ]
 
 
