@@ -113,13 +113,16 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
       interval: 10s
 
-  # A local S3 that asks for no credentials, and config/search-documents running on it.
+  # A local S3, and config/search-documents running on it. Its key is a placeholder and no secret.
   s3:
     image: chrislusf/seaweedfs:4.48
     profiles: [s3]
     command: >-
       server -dir=/data -s3 -ip=127.0.0.1 -s3.ip.bind=0.0.0.0 -master.telemetry=false
       -master.volumeSizeLimitMB=256 -volume.max=64
+    environment: &s3-key
+      AWS_ACCESS_KEY_ID: local
+      AWS_SECRET_ACCESS_KEY: ${S3_KEY:-local}
     volumes: ["s3:/data"]
     ports: ["127.0.0.1:${S3_PORT:-8333}:8333"]
     restart: unless-stopped
@@ -143,8 +146,7 @@ services:
       TPF_DATABASE_URL: *database
       AWS_ENDPOINT_URL: http://s3:8333
       AWS_DEFAULT_REGION: us-east-1
-      AWS_ACCESS_KEY_ID: unchecked
-      AWS_SECRET_ACCESS_KEY: unchecked
+      <<: *s3-key
     depends_on:
       s3: {condition: service_healthy}
     healthcheck: {disable: true}

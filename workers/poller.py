@@ -102,6 +102,8 @@ class Poller:
                     if wanted:
                         due = monotonic() + self._failed(error)
                     continue
+                if asked:
+                    self._recorded.clear()
                 if paused and wanted:
                     wait = hints.interval if by_interval else self._until_scheduled(by_itself)
                     due = monotonic() + wait

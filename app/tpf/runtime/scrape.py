@@ -74,6 +74,8 @@ def _parts(pipeline: Registered, subject: tuple[str, ...]) -> list[tuple[int, di
 
 
 def _zeros(pipelines: Sequence[Registered]) -> Iterator[tuple[Series, list[float]]]:
+    for reason in catalog.UNTRACED:
+        yield _series("await_completion_dropped", dict.fromkeys(AWAIT, ""), reason=reason), [0.0]
     for pipeline, (name, metric) in product(pipelines, METRICS.items()):
         if width := {"counter": 1, "histogram": len(BUCKETS) + 2}.get(metric.kind):
             parts = _parts(pipeline, metric.subject)

@@ -18,6 +18,8 @@ HANDOFF = ("pipeline", "step", "target")
 ENDED = tuple(status for status in Status if status not in LIVE)
 MOST_COUNTED = 100_000
 """Where `executions` stops counting, so that a backlog cannot make a scrape slow."""
+UNTRACED = ("unknown", "forged", "expired", "invalid")
+"""Why a reply that cannot be traced to a step is dropped. Its other labels are empty."""
 
 
 class Metric(NamedTuple):
@@ -56,7 +58,7 @@ METRICS = {
         "counter",
         AWAIT,
         "Replies that resumed nothing.",
-        {"reason": ("late", "duplicate", "unknown", "forged", "invalid")},
+        {"reason": ("late", "duplicate", "conflict", "invalid")},
     ),
     "await_resume_released": Metric("counter", AWAIT, "Parked executions woken."),
     "executions_ended": Metric("counter", PIPELINE, "Executions that ended.", {"status": ENDED}),
