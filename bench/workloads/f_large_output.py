@@ -43,7 +43,7 @@ def report(rig):
         for chunk in s3.get_object(Bucket=bucket.name, Key=KEY)["Body"].iter_chunks(1 << 20):
             found.update(chunk)
         assert found.digest() == expected.digest()
-        for key in bucket.keys():
+        for key in (KEY, "ready.csv"):
             s3.delete_object(Bucket=bucket.name, Key=key)
 
     async def render_then_upload(root, url):

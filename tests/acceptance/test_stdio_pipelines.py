@@ -64,3 +64,11 @@ def test_serve_admits_its_standard_input_once(greeter):
     wait_until(lambda: polls.add(greeter.sql(query)[0][0]) or len(polls) > 3)
 
     assert (len(greeter.sql("SELECT 1 FROM tpf.executions")), server.output) == (1, greeting("Ada"))
+
+
+def test_an_endless_input_is_refused_at_the_limit(greeter):
+    with open("/dev/zero", "rb") as endless:
+        process = greeter.start(*RUN, stdin=endless)
+
+    assert (process.wait(60), process.output) == (2, "")
+    assert "over the limit of 256 MiB" in process.log

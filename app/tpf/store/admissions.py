@@ -213,6 +213,9 @@ async def _announce(tx: Tx, pipeline_id: int, started: Sequence[Arrival]) -> Non
 async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
     """The execution becomes its source's latest version. It is made anew if it was pruned."""
     await tx.execute(
+        "UPDATE tpf.ledger SET outcome = NULL, source_key = $2 WHERE identity = $1", *arrival[:2]
+    )
+    await tx.execute(
         """INSERT INTO tpf.executions
             (id, pipeline_id, identity, source_key, generation, objects, body)
         SELECT execution_id, pipeline_id, identity, $2, generation, $3, $4
