@@ -127,6 +127,7 @@ class Executor:
                 suspects=not self._has_suspect,
                 max_running=config.max_running,
                 in_order=config.order == "arrival",
+                only=pipeline.only,
             )
             if len(claimed) == share or any(claim.suspect for claim in claimed):
                 self._queued.add(pipeline.id)

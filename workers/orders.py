@@ -23,11 +23,11 @@ class Orders:
     pooled: bool
     patience: float
     log_level: str
-    pipelines: dict[str, tuple[int, dict[str, int], dict[str, Any]]]
-    """By name: the pipeline's id, its gates' ids and the settings that its keys derive from."""
+    pipelines: dict[str, tuple[int, dict[str, int], UUID | None, dict[str, Any]]]
+    """By name: what `Registered` holds, and the settings that its keys derive from."""
 
     def register(self, plans: Sequence[Plan]) -> list[Registered]:
         for plan in plans:
-            if plan.name not in self.pipelines or self.pipelines[plan.name][2] != key_shape(plan):
+            if plan.name not in self.pipelines or self.pipelines[plan.name][3] != key_shape(plan):
                 raise UsageError(f"{plan.file} was edited in a way that needs a restart of tpf.")
-        return [Registered(plan, *self.pipelines[plan.name][:2]) for plan in plans]
+        return [Registered(plan, *self.pipelines[plan.name][:3]) for plan in plans]

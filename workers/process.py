@@ -7,7 +7,6 @@ import pickle
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -25,7 +24,7 @@ from tpf.runtime.registration import Registered
 from tpf.runtime.worker_context import WorkerContext
 from tpf.store.database import Database
 from tpf.store.hints import Hints
-from tpf.telemetry import logs
+from tpf.telemetry import logs, spans
 from tpf.workers.chores import Chores
 from tpf.workers.executor import Executor
 from tpf.workers.orders import LITTERED, UNFIT, Orders
@@ -71,6 +70,7 @@ async def _serve(orders: Orders, plans: Sequence[Plan], board: Watchboard) -> bo
 def _leave(status: int) -> NoReturn:
     """Users' threads may be stuck, so nothing is waited for."""
     workspace.remove_own()
+    spans.flush()
     sys.stdout.flush()
     os._exit(status)
 
@@ -106,7 +106,7 @@ def main(board: int, orders_from: int, files: Sequence[Path]) -> NoReturn:
         print(error, file=sys.stderr)
         _leave(UNFIT)
     except BaseException:
-        traceback.print_exc()
+        logs.error("worker.crashed", exc_info=True)
         _leave(1)
     _leave(LITTERED if littered else 0)
 

@@ -63,17 +63,18 @@ async def bury(
     tx: Tx, lease: Lease, death: Death, plans: Mapping[int, Plan]
 ) -> list[tuple[Claim, Ending]]:
     """An execution that was running when its process crashed becomes a suspect, and from then on
-    runs apart from other suspects. Only a suspect is charged for a crash."""
+    runs apart from other suspects. A suspect is charged for a crash only if it ran alone."""
     if not death.clean:
         await leases.resend_lost(tx, lease, crashed=death.cause is not None)
     held = await leases.dismiss(tx, lease) or []
     running = {watch.execution_id for watch in death.running} if death.cause else set()
+    newcomer = any(claim.id in running and not claim.suspect for claim in held)
     charged: list[tuple[Claim, Ending]] = []
     for claim in held:
         if death.overdue is not None and claim.id == death.overdue.execution_id:
             timeout = plans[claim.pipeline_id].steps[death.overdue.step].config.timeout
             failure = Failure(timeout_error(timeout or 0), death.overdue.step)
-        elif claim.id in running and claim.suspect:
+        elif claim.id in running and claim.suspect and not newcomer:
             message = f"The worker process died while it ran this execution: {death.cause}."
             failure = Failure(TpfError(message, code="WORKER_DIED"))
         else:

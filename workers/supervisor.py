@@ -64,7 +64,7 @@ class Supervisor:
         self._database = database
         self._settings = settings
         self._plans = {pipeline.id: pipeline.plan for pipeline in pipelines}
-        self._shapes = {p.plan.name: (p.id, p.gates, key_shape(p.plan)) for p in pipelines}
+        self._shapes = {p.plan.name: (p.id, p.gates, p.only, key_shape(p.plan)) for p in pipelines}
         self._first = first
         self._spawn = spawn
         self._log_level = log_level
@@ -106,10 +106,11 @@ class Supervisor:
         while True:
             started = monotonic()
             try:
-                await self._watch(child)
+                was_idle = await self._watch(child)
             finally:
                 child.close()
-            quick_deaths = quick_deaths + 1 if monotonic() - started < 1 else 0
+            quick_deaths = quick_deaths + 1 if was_idle and monotonic() - started < 10 else 0
+            self.unfit |= quick_deaths > 4
             if quick_deaths > 3:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._draining.wait(), backoff(0.1, quick_deaths - 4, 5))
@@ -117,7 +118,8 @@ class Supervisor:
                 return
             child = self._spawn()
 
-    async def _watch(self, child: Child) -> None:
+    async def _watch(self, child: Child) -> bool:
+        """Until it has ended. Returns whether it crashed with no work to blame."""
         seconds, process = self._settings.lease_seconds, child.process
         lease = Lease(new_id(), rescue.host(), os.getpid(), process.pid, list(self._plans))
         await self._database.insist(leases.enrol, lease, seconds)
@@ -136,7 +138,7 @@ class Supervisor:
                 worker.overdue = min(late)
                 worker.kill()
         del self._workers[lease.worker_id]
-        status, running = process.returncode, child.board.watches()
+        status, running = waiting.result(), child.board.watches()
         self.unfit |= status == UNFIT
         cause = None
         if not worker.killed and (running or status not in (0, LITTERED, UNFIT)):
@@ -146,6 +148,7 @@ class Supervisor:
         self._report(await self._database.insist(rescue.bury, lease, death, self._plans))
         if not death.clean:
             await in_thread(workspace.remove_abandoned)
+        return status in (1, UNFIT) and not running
 
     async def _keep_leases(self) -> None:
         seconds = self._settings.lease_seconds
@@ -161,7 +164,7 @@ class Supervisor:
                 await self.rescue_others(expired=monotonic() >= trusted_from)
             except Outage as error:
                 if monotonic() >= trusted_from:
-                    logs.warning("database.unavailable", error=str(error))
+                    logs.warning("database.unavailable", error=error)
                 # The other supervisors could not renew either, and need time to.
                 trusted_from = monotonic() + seconds
             await asyncio.sleep(min(seconds / 4, 2))

@@ -3,6 +3,7 @@
 from tpf.formats.reading import read_records
 from tpf.model.context import Context, TimedOut
 from tpf.model.errors import PermanentError, Reject, RetryAfter
+from tpf.model.published import PublishedObject
 from tpf.model.reference import PayloadRef
 from tpf.model.referenceable import Referenceable
 from tpf.model.snapshot import ObjectSnapshot
@@ -12,6 +13,7 @@ __all__ = [
     "ObjectSnapshot",
     "PayloadRef",
     "PermanentError",
+    "PublishedObject",
     "Referenceable",
     "Reject",
     "RetryAfter",

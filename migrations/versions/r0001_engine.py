@@ -129,6 +129,7 @@ STATEMENTS = [
     """CREATE INDEX units_sendable ON tpf.units (gate_id, served_at, id)
         WHERE unsent > 0 AND (sealed OR streaming) AND NOT abandoned AND NOT broken""",
     "CREATE INDEX units_in_flight ON tpf.units (gate_id) WHERE in_flight > 0",
+    "CREATE INDEX units_shared ON tpf.units (gate_id) WHERE shared",
     """CREATE TABLE tpf.unit_chunks (
         unit_id bigint NOT NULL,
         stop bigint NOT NULL,

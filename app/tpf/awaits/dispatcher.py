@@ -137,7 +137,12 @@ class Dispatcher:
                 **self._labels,
                 count=len(failed),
                 interaction_id=str(failed[0].key),
-                error=failed[0].error,
+                # A function's message may quote the request, so it is the private kind of field.
+                **{
+                    "error" if self._labels["transport"] == "function" else "reason": failed[
+                        0
+                    ].error
+                },
             )
 
 

@@ -4,6 +4,7 @@ import threading
 from functools import partial
 
 from tpf.awaits.gate import Gate
+from tpf.awaits.keys import Repeated
 from tpf.flow.bridges import produced_by_thread
 from tpf.flow.channel import Channel
 from tpf.flow.scope import MANY_RECORDS, Scope, Stream
@@ -28,9 +29,12 @@ def fill(gate: Gate, unit_id: int, upstream: Stream, scope: Scope, hurry: thread
     with produced_by_thread(partial(_encode, gate, upstream, scope, chunk), chunk) as channel:
         while items := channel.take():
             scope.check()
-            added = database.call(
-                requests.append, claim, gate.id, unit_id, items, kept=kept, match=match
-            )
+            try:
+                added = database.call(
+                    requests.append, claim, gate.id, unit_id, items, kept=kept, match=match
+                )
+            except Repeated as repeat:
+                raise _explain(gate, unit_id, repeat, items) from None
             matched += added.matched
             if added.reused:
                 metrics.count("await_reply_reused", added.reused, **gate.labels)
@@ -47,7 +51,7 @@ def fill(gate: Gate, unit_id: int, upstream: Stream, scope: Scope, hurry: thread
     # Two requests that both matched another execution's interaction have not met so far.
     may_repeat = matched > 1 and gate.idempotency.on_duplicate == "fail"
     if may_repeat and (positions := database.call(units.first_repeat, unit_id)):
-        raise gate.keys.repeated(positions[0], positions[1])
+        raise _explain(gate, unit_id, Repeated(positions[0], positions[1]), [])
     gate.before_seal(scope)
     scope.flush()
     database.call(units.seal, claim, gate.id, unit_id, scope.totals_json(gate.index + 1))
@@ -55,8 +59,15 @@ def fill(gate: Gate, unit_id: int, upstream: Stream, scope: Scope, hurry: thread
     pulse.beat()
 
 
+def _explain(gate: Gate, unit_id: int, repeat: Repeated, unstored: list[Item]) -> PermanentError:
+    origins = {item.position: item.origin for item in unstored}
+    for position in set(repeat.positions) - set(origins):
+        origins[position] = gate.database.call(units.read, unit_id, position - 1, 1)[1][0].origin
+    return gate.keys.explain(repeat, [origins[position] for position in repeat.positions])
+
+
 def _encode(gate: Gate, upstream: Stream, scope: Scope, chunk: int, channel: Channel[Item]) -> None:
-    step, claim, totals = gate.step, scope.claim, scope.totals[gate.index]
+    step, claim, totals = gate.step, scope.claim, gate.totals(scope)
     accepts = step.accepts if step.bypassed else object
     encode, passing, derive = gate.shapes.request.encode, gate.shapes.passing, gate.keys.key
     as_one = step.cardinality in (Cardinality.MANY_TO_ONE, Cardinality.MANY_TO_MANY)

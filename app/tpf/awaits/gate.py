@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tpf.awaits.dispatcher import Dispatcher
 from tpf.awaits.keys import Keys
-from tpf.flow.scope import Scope
+from tpf.flow.scope import Scope, Stage, Totals
 from tpf.pipeline.config.awaits import AwaitConfig, IdempotencyConfig
 from tpf.pipeline.plan import AwaitPlan, StepPlan
 from tpf.store.database import Database
@@ -27,6 +27,13 @@ class Gate:
     """How long replies may stall before the execution parks."""
     before_seal: Callable[[Scope], None]
     """Raises if the items so far must not be acted on."""
+    for_branches: bool = False
+    """It follows step `index`, and waits for that step's required branches."""
+    then: tuple[Stage, ...] = ()
+    """What comes between this await and the next step, also when it is resumed."""
+
+    def totals(self, scope: Scope) -> Totals:
+        return Totals() if self.for_branches else scope.totals[self.index]
 
     @property
     def streaming(self) -> bool:

@@ -1,7 +1,7 @@
 """Derives idempotency keys, and decides what a key that is already known means."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -27,8 +27,7 @@ def canonical(value: Any) -> str:
     if type(value) is str:
         return value
     if isinstance(value, Decimal | float):
-        text = format(Decimal(str(value)) if isinstance(value, float) else value, "f")
-        return (text.rstrip("0").rstrip(".") if "." in text else text) if value else "0"
+        return _number(Decimal(str(value)) if isinstance(value, float) else value)
     if value is None:
         return "\0"
     if isinstance(value, Enum):
@@ -46,6 +45,16 @@ def canonical(value: Any) -> str:
     if (fields := _fields(value)) is not None:
         return canonical(sorted((canonical(name), canonical(v)) for name, v in fields.items()))
     return str(value)
+
+
+def _number(value: Decimal) -> str:
+    if not value:
+        return "0"
+    if abs(value.adjusted()) > 100:
+        digits = "".join(map(str, value.as_tuple().digits)).rstrip("0")
+        return f"{'-' * value.is_signed()}{digits}E{value.adjusted()}"
+    text = format(value, "f")
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -69,6 +78,14 @@ def _differences(old: Any, new: Any, ignore: Collection[str]) -> list[str]:
         for name in {**before, **after}
         if name not in ignore and canonical(before.get(name)) != canonical(after.get(name))
     ]
+
+
+class Repeated(Exception):
+    """Two requests of one unit have the same key."""
+
+    def __init__(self, first: int, second: int, payload: bytes | None = None) -> None:
+        self.positions = (first, second)
+        self.payload = payload
 
 
 class Keys:
@@ -99,10 +116,13 @@ class Keys:
         pairs = zip(self._rule.fields, self._values(request), strict=True)
         return f" ({', '.join(f'{name}={value:.80}' for name, value in pairs)})"
 
-    def repeated(self, first: int, second: int, payload: bytes | None = None) -> PermanentError:
+    def explain(self, repeat: Repeated, origins: Sequence[int]) -> PermanentError:
+        """`origins` are the two requests' records in the input."""
+        by_record = 0 < origins[0] < origins[1]
+        first, second = origins if by_record else repeat.positions
         return PermanentError(
-            f"Items {first} and {second} have the same idempotency key"
-            f"{self.label(payload) if payload else ''}. Correct the input, or set "
+            f"{'Records' if by_record else 'Items'} {first} and {second} have the same idempotency "
+            f"key{self.label(repeat.payload) if repeat.payload else ''}. Correct the input, or set "
             "idempotency.onDuplicate: share to give both the same reply.",
             code="DUPLICATE_REQUEST",
         )
@@ -110,7 +130,7 @@ class Keys:
     def match(self, item: Item, known: Known, claim: Claim, unit_id: int) -> Match:
         own_unit = known.unit_id == unit_id
         if own_unit and self._rule.on_duplicate == "fail":
-            raise self.repeated(known.position, item.position, item.payload)
+            raise Repeated(known.position, item.position, item.payload)
         if not known.sends and not known.is_live:
             return Match.ASK_AGAIN if known.request == item.payload else Match.REPLACE
         own_execution = known.execution_id == claim.id
@@ -131,11 +151,12 @@ class Keys:
     def _refuse_if_different(self, item: Item, known: Known, own_unit: bool) -> None:
         decode = self._request.decode
         if found := _differences(decode(known.request), decode(item.payload), self._rule.ignore):
-            earlier = f"item {known.position}" if own_unit else "an earlier request"
+            earlier = "an earlier item" if own_unit else "an earlier request"
             if known.source_key and not own_unit:
                 earlier += f" from {known.source_key}"
             raise PermanentError(
-                f"Item {item.position}{self.label(item.payload)} has the idempotency key of "
+                f"{f'Record {item.origin}' if item.origin > 0 else f'Item {item.position}'}"
+                f"{self.label(item.payload)} has the idempotency key of "
                 f"{earlier}, but {'; '.join(found[:3])}. It was not sent. Give it another key, "
                 "or list the fields that may differ in idempotency.ignore.",
                 code="IDEMPOTENCY_CONFLICT",

@@ -25,7 +25,7 @@ class Parked(Exception):
 
 
 def read(gate: Gate, unit_id: int, scope: Scope, hurry: threading.Event) -> Stream:
-    pulse, totals = gate.dispatcher.pulse, scope.totals[gate.index]
+    pulse, totals = gate.dispatcher.pulse, gate.totals(scope)
     many = gate.step.cardinality in (Cardinality.ONE_TO_MANY, Cardinality.MANY_TO_MANY)
     position, limit, progress = 0, 64, monotonic()
     while True:
@@ -96,6 +96,9 @@ def _unanswered(gate: Gate, crossing: Crossing) -> PermanentError:
             "its reply is not this item's.",
             code="IDEMPOTENCY_CONFLICT",
         )
+    if gate.for_branches:
+        advice = "A retry runs only the children that did not succeed."
+        return PermanentError(f"{crossing.error} {advice}", code="BRANCH_FAILED")
     request = f"Request {crossing.key}{gate.keys.label(crossing.payload or b'')}"
     advice = "A retry asks again only for what has no reply."
     if crossing.state == "failed":

@@ -1,7 +1,9 @@
 """What the commands that load pipelines share: their options, and the order of starting up."""
 
+import gc
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
@@ -38,13 +40,28 @@ class Launch:
     spawn: Callable[[], Child]
 
 
+def _load_engine() -> None:
+    """Once, for this process and the workers that are forked from it."""
+    gc.disable()
+    import tpf.workers.process  # noqa: F401
+    from tpf.pipeline.config.document import PipelineConfig
+
+    PipelineConfig.model_rebuild()
+    gc.freeze()
+    gc.enable()
+
+
 @contextmanager
 def launch(files: Sequence[Path], processes: int = 0, log_level: str = "info") -> Iterator[Launch]:
     """Starts the workers first, so that they load while this process does."""
     settings = Settings.from_environment(*files)
     logs.configure(settings.log_format, log_level)
     spawn = partial(Child, [file.absolute() for file in files], os.dup(1))
-    children = [spawn() for _ in range(processes)]
+    # A short command forks its first workers. A server's all start alike, and it can afford to.
+    fork = log_level != "info" and sys.platform == "linux" and threading.active_count() == 1
+    if fork and processes:
+        _load_engine()
+    children = [spawn(fork=fork) for _ in range(processes)]
     try:
         from tpf.pipeline.compiler import compile_pipelines
         from tpf.store.embedded import database_url

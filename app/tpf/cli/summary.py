@@ -131,8 +131,13 @@ async def summarize(
     def store(pipeline_id: int, target: str) -> Store:
         return store_of(plans[pipeline_id], plans[pipeline_id].config.publish[target])
 
+    def address(pipeline_id: int, target: str, key: str) -> str:
+        if table := plans[pipeline_id].config.publish[target].table:
+            return f"the table {table}"
+        return short_path(store(pipeline_id, target).address(key))
+
     outputs = [
-        (short_path(store(pipeline_id, target).address(key)), items)
+        (address(pipeline_id, target, key), items)
         for pipeline_id, target, key, items in await database.run(progress.outputs, written, _SHOWN)
         if target in plans[pipeline_id].config.publish
     ]

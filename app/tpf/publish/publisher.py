@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from uuid import UUID
@@ -17,7 +18,7 @@ from tpf.flow.group_commit import GroupCommit
 from tpf.flow.spool import PAGE
 from tpf.model.claim import Claim
 from tpf.model.errors import PermanentError, RetryAfter
-from tpf.publish.delivery import Delivery, conflict
+from tpf.publish.delivery import Delivery, NotStaged, conflict
 from tpf.publish.naming import REPLACED
 from tpf.publish.target import MANIFEST, Draft, Output, Publication, Target, new_outputs
 from tpf.store import publications, staging
@@ -63,11 +64,24 @@ class Publisher:
 
     def look_ahead(self, publication: Publication) -> None:
         """Blocks. With several outputs, a taken key must be found before any becomes visible."""
+        if len(publication.outputs) > 1:
+            self._refuse_file_as_folder(publication)
         if 1 < len(publication.outputs) <= _BATCHED_OUTPUTS:
             publication.contested = any(
                 self.targets[output.target].store.stat(output.staged.key)
                 for output in publication.outputs
             )
+
+    def _refuse_file_as_folder(self, publication: Publication) -> None:
+        folders: set[tuple[str, str]] = set()
+        for output in publication.outputs:
+            folder = output.staged.key if self.targets[output.target].store.hashes else ""
+            while folder := folder.rpartition("/")[0]:
+                folders.add((output.target, folder))
+        for output in publication.outputs if folders else ():
+            if (output.target, output.staged.key) in folders:
+                address = self.targets[output.target].store.address(output.staged.key)
+                raise conflict(f"{address} would have to be both an output and a folder of others.")
 
     def discard(self, outputs: Iterable[Output]) -> None:
         """Blocks, and never raises."""
@@ -76,7 +90,7 @@ class Publisher:
                 self.targets[output.target].store.discard(output.staged)
             except Exception as error:
                 self.littered = True
-                logs.warning("staging.left", **self._labels[output.target], error=str(error))
+                logs.warning("staging.left", **self._labels[output.target], error=error)
                 return
 
     async def withdraw(self, publication: Publication) -> None:
@@ -142,6 +156,13 @@ class Publisher:
         await self._deliver(publication, check=False)
         await self._wind_up([publication], started)
 
+    async def close_interim(self, claim: Claim) -> None:
+        """Finishes the round of files in which an earlier run stopped."""
+        publication = await self.recorded(claim)
+        with suppress(NotStaged):
+            await self.finish(publication)
+        await self._database.insist(publications.close_round, claim, publication.round)
+
     def sweep(self, worker_id: UUID) -> None:
         """Blocks. Removes what a dead worker staged and no publication needs."""
         for name, target in self.targets.items():
@@ -177,7 +198,9 @@ class Publisher:
     def _may_take(self, claim: Claim, row: Row, holder: Holder) -> None:
         target = self.targets[row.target]
         address = target.store.address(row.key)
-        if (holder.execution_id, holder.fence) == (claim.id, claim.fence):
+        # A rerun replaces its own files, but not those of the steps before an await.
+        is_rerun = holder.fence != claim.fence and holder.family == row.family
+        if holder.execution_id == claim.id and not is_rerun:
             raise conflict(
                 f"Two outputs of this execution would both be {address}. "
                 "Use a key template that keeps them apart."
@@ -259,5 +282,9 @@ class Publisher:
 
 def _reservation(publication: Publication) -> Reservation:
     return Reservation(
-        publication.claim, publication.round, publication.families, publication.totals
+        publication.claim,
+        publication.round,
+        publication.families,
+        publication.totals,
+        publication.completes,
     )

@@ -81,6 +81,10 @@ def new_round() -> str:
     return f"{_timestamp(int(time.time()))}{next(_rounds):x}"
 
 
+INTERIM = "-files"
+"""Ends the name of a round that a file service publishes while the steps still run."""
+
+
 def _only_here(value: object) -> bool:
     return isinstance(value, Staged) and value.handle is None
 
@@ -99,6 +103,8 @@ class Publication:
     families: list[str] = field(default_factory=list)
     notes: list[int] = field(default_factory=list)
     """The ids of the staging notes that were stored for it."""
+    completes: bool = True
+    """Whether what else its families hold from earlier runs and versions moves aside."""
     contested: bool = False
     """One of its keys is known to hold something."""
     totals: str | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 import tpf
-from tpf.flow.scope import Failure, Scope
+from tpf.flow.scope import INPUT, Failure, Scope
 from tpf.model.backoff import LONGEST_OUTAGE_WAIT, backoff
 from tpf.model.claim import Claim
 from tpf.model.errors import NotReady, Outage, PermanentError, RetryAfter, TpfError
@@ -23,7 +23,11 @@ _OWN_CODE = str(Path(tpf.__file__).parent)
 def check_rejects(limit: RejectLimit, scope: Scope) -> None:
     if not (rejected := sum(totals.rejected for totals in scope.totals)):
         return
-    items = max(max(t.received, t.emitted + t.rejected) for t in scope.totals)
+    last = [t for t in (scope.totals[INPUT], *scope.totals[:INPUT]) if t.rejected][-1]
+    survivors = last.emitted if last.received != last.rejected else 0
+    items = max(
+        rejected + survivors, *(max(t.received, t.emitted + t.rejected) for t in scope.totals)
+    )
     if limit.count is not None:
         excess = rejected > limit.count and f"more than maxRejects ({limit.count})"
     elif limit.percent is not None:

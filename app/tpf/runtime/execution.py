@@ -12,8 +12,9 @@ from tpf.ingest.identity import decode_objects
 from tpf.model.claim import Claim, LeaseLost
 from tpf.model.errors import PermanentError, RetryAfter, VersionGone
 from tpf.model.status import Status
+from tpf.payloads.errors import PayloadChanged
 from tpf.publish.delivery import NotStaged
-from tpf.publish.target import Publication
+from tpf.publish.target import INTERIM, Publication
 from tpf.runtime.endings import ending_of
 from tpf.runtime.outputs import keep_results
 from tpf.runtime.pipeline import Pipeline
@@ -39,10 +40,14 @@ class Run:
     def work(self) -> None:
         """Blocks while the steps run and their output is staged. Never raises."""
         pipeline, scope = self.pipeline, self.scope
-        if self.claim.publishing is not None:
+        if self.claim.publishing is not None and not self.claim.publishing.endswith(INTERIM):
             return
         slot, stream = pipeline.worker.board.post(self.claim.id), None
         try:
+            if self.claim.publishing is not None:
+                closing = pipeline.publisher.close_interim(self.claim)
+                pipeline.worker.database.start(closing).result()
+                self.claim = scope.claim = self.claim._replace(publishing=None)
             stream = self._stream()
             if pipeline.output is None:
                 keep_results(pipeline.plan, stream, scope)
@@ -79,25 +84,28 @@ class Run:
 
     def _stream(self) -> Stream:
         """Starts after the last sealed await: the steps before it never run again."""
-        pipeline, scope, start = self.pipeline, self.scope, 0
+        pipeline, scope, stages = self.pipeline, self.scope, self.pipeline.stages
         sealed = pipeline.worker.database.call(self._rewind) if self.claim.fence > 1 else None
         if sealed is None:
             stream = pipeline.input(scope)
         else:
             gate = next(gate for gate in pipeline.gates if gate.id == sealed.gate_id)
             scope.restore_totals(sealed.totals or "[]")
-            totals = scope.totals[gate.index]
+            totals = gate.totals(scope)
             totals.emitted = totals.rejected = 0
-            stream, start = resume(gate, sealed, scope), gate.index + 1
-        for stage in pipeline.stages[start:]:
+            stream, stages = resume(gate, sealed, scope), [*gate.then, *stages[gate.index + 1 :]]
+        for stage in stages:
             stream = stage(stream, scope)
         return stream
 
     async def _rewind(self, tx: Tx) -> units.Unit | None:
-        index_of = {gate.id: gate.index for gate in self.pipeline.gates}
-        found = await units.keep_sealed(tx, self.claim, list(index_of))
-        last = max(found, key=lambda unit: index_of[unit.gate_id], default=None)
-        await journal.erase_from(tx, self.claim.id, index_of[last.gate_id] if last else INPUT)
+        for check in self.pipeline.before_rerun:
+            await check(tx, self.claim)
+        place_of = {gate.id: (gate.index, gate.for_branches) for gate in self.pipeline.gates}
+        found = await units.keep_sealed(tx, self.claim, list(place_of))
+        last = max(found, key=lambda unit: place_of[unit.gate_id], default=None)
+        index, follows_step = place_of[last.gate_id] if last else (INPUT, False)
+        await journal.erase_from(tx, self.claim.id, index + follows_step)
         return last
 
     async def conclude(self) -> None:
@@ -152,6 +160,10 @@ class Run:
             return None
         if isinstance(error, VersionGone) and self.claim.objects is not None:
             return await self._superseded(totals)
+        if isinstance(error, PayloadChanged):
+            admitted = decode_objects(self.claim.objects or b"[]")
+            if any((version.key, version.etag) == error.input for version in admitted):
+                return await self._superseded(totals)
         return ending_of(self.pipeline.plan, self.claim, failure, totals)
 
     async def _superseded(self, totals: str | None) -> Ending:

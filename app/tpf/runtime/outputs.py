@@ -59,9 +59,9 @@ class ObjectOutput:
         layout = Layout(self._target, source, group_key, open_group, self._plan.result)
         stage_groups(self._publisher, publication, layout, stream)
         if self._output.rejects is not None:
-            self._stage_rejects(self._output.rejects, scope, publication, source)
+            self.stage_rejects(self._output.rejects, scope, publication, source)
 
-    def _stage_rejects(
+    def stage_rejects(
         self, rejects: OutputPlan, scope: Scope, publication: Publication, source: str
     ) -> None:
         layout = Layout(

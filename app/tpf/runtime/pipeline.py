@@ -1,6 +1,6 @@
 """A plan bound to the stages, in one worker process."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import cache, partial
 from typing import Any
 from uuid import UUID
@@ -25,6 +25,7 @@ from tpf.steps.step import Step
 from tpf.store import claims, journal
 from tpf.store.chores import Chore
 from tpf.store.claims import Ending
+from tpf.store.database import Tx
 
 SWEEP = "sweep"
 
@@ -40,6 +41,8 @@ class Pipeline:
         self.worker = worker
         self.plan = plan = registered.plan
         self.id = registered.id
+        self.only = registered.only
+        self.gate_ids = registered.gates
         self.step_names = [step.name for step in plan.steps]
         self.check_rejects = partial(check_rejects, plan.config.max_rejects)
 
@@ -73,6 +76,10 @@ class Pipeline:
         self.chores: dict[str, ChoreHandler] = {SWEEP: self._sweep}
         self.after_success: list[str] = []
         """The kinds of chore that the commit which marks a success creates."""
+        self.with_success: list[Callable[[Tx, list[UUID]], Awaitable[None]]] = []
+        """Called last in that transaction, with the executions that it marks."""
+        self.before_rerun: list[Callable[[Tx, Claim], Awaitable[None]]] = []
+        """May raise, before what an earlier run kept is erased."""
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
         """Loops that run on the worker's event loop until they are cancelled."""
         self.endings: GroupCommit[Ending, bool] = GroupCommit(self._end)
@@ -108,8 +115,15 @@ class Pipeline:
         return await self.worker.database.run(journal.write, batch)
 
     async def _end(self, endings: list[Ending]) -> list[bool]:
-        ended = await self.worker.database.insist(claims.end, endings, self.after_success)
+        ended = await self.worker.database.insist(self._record, endings)
         return [ending[:2] in ended for ending in endings]
+
+    async def _record(self, tx: Tx, endings: list[Ending]) -> set[tuple[UUID, int]]:
+        ended = await claims.end(tx, endings, self.after_success)
+        for write in self.with_success:
+            if ids := [e.id for e in endings if e.status == "SUCCEEDED" and e[:2] in ended]:
+                await write(tx, ids)
+        return ended
 
     def _sweep(self, chores: Sequence[Chore]) -> list[None]:
         for chore in chores:

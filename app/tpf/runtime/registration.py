@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from tpf.connectors.protocol import Store
 from tpf.connectors.registry import open_store
 from tpf.model.errors import UsageError
 from tpf.pipeline.config.publish import TargetConfig
 from tpf.pipeline.config.sources import SourceConfig
+from tpf.pipeline.handoffs import branch_gates
 from tpf.pipeline.plan import Plan
-from tpf.store import pipelines
+from tpf.store import branches, pipelines
 from tpf.store.database import Database
+from tpf.store.ids import new_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,9 @@ class Registered:
     id: int
     gates: dict[str, int]
     """The id of each await step, by its name."""
+    only: UUID | None = None
+    """Between standard input and output, the identity of this command's own input. It runs no
+    other, since that one's answer belongs on another command's output."""
 
 
 def store_of(plan: Plan, section: SourceConfig | TargetConfig) -> Store:
@@ -46,13 +52,14 @@ def key_shape(plan: Plan) -> dict[str, Any]:
         step.name: list(step.config.idempotency.fields)
         for step in plan.steps
         if step.config.idempotency is not None
-    }
+    } | {name: [] for name in branch_gates(plan)}
     return shape
 
 
 async def register(database: Database, plan: Plan, *, accept_changes: bool = False) -> Registered:
     shape = key_shape(plan)
     transports = {s.name: s.config.await_.transport.type for s in plan.steps if s.config.await_}
+    transports |= dict.fromkeys(branch_gates(plan), branches.TRANSPORT)
     found = await database.run(pipelines.register, plan.name, shape, transports)
     if found.key_shape != shape:
         if not accept_changes and (repeats := await _repeats(database, found, shape)):
@@ -62,7 +69,15 @@ async def register(database: Database, plan: Plan, *, accept_changes: bool = Fal
                 + "Undo the edit, or start once with --accept-changes."
             )
         await database.run(pipelines.accept_key_shape, found.id, shape)
-    return Registered(plan, found.id, found.gates)
+    return Registered(plan, found.id, found.gates, new_id() if _is_piped(plan) else None)
+
+
+def _is_piped(plan: Plan) -> bool:
+    if plan.input.source is None or plan.input.source.provider != "stdio":
+        return False
+    from tpf.connectors.stdio import has_input
+
+    return has_input() and any(t.provider == "stdio" for t in plan.config.publish.values())
 
 
 async def _repeats(

@@ -36,6 +36,6 @@ def bind_table(pipeline: "Pipeline", output: OutputPlan, place: TablePlace) -> N
         pipeline.check_rejects(scope)
         store.stage_rows(rows, scope, publication, name)
         if output.rejects is not None:
-            objects._stage_rejects(output.rejects, scope, publication, source)
+            objects.stage_rejects(output.rejects, scope, publication, source)
 
     pipeline.output = stage

@@ -39,6 +39,7 @@ async def claim(
     max_running: int | None = None,
     in_order: bool = False,
     after: int = 0,
+    only: UUID | None = None,
 ) -> list[Claim]:
     """Takes the oldest queued executions that arrived after `after`, at most one a suspect."""
     if max_running is not None or in_order:
@@ -58,6 +59,7 @@ async def claim(
         f"""WITH picked AS MATERIALIZED (
             SELECT id, suspect, arrival FROM tpf.executions
             WHERE pipeline_id = $2 AND status = 'QUEUED' AND arrival > $5 AND ($4 OR NOT suspect)
+                AND ($6::uuid IS NULL OR identity = $6)
                 AND EXISTS (SELECT FROM tpf.workers WHERE id = $1 FOR KEY SHARE)
                 AND NOT (SELECT paused FROM tpf.pipelines WHERE id = $2)
             ORDER BY arrival LIMIT $3 FOR UPDATE {"" if in_order else "SKIP LOCKED"}
@@ -72,6 +74,7 @@ async def claim(
         limit,
         suspects or in_order,
         after,
+        only,
     )
     return sorted(map(Claim._make, rows), key=attrgetter("arrival"))
 

@@ -45,6 +45,14 @@ _REQUEST = """i.key, u.execution_id, e.source_key, i.request,
     extract(epoch FROM i.deadline)::float8, i.sends, i.failures"""
 
 
+# A request that an ended execution left unanswered keeps its place only while it is being sent.
+_IN_FLIGHT = f"""SELECT coalesce(sum(CASE
+        WHEN (SELECT status {LIVE} FROM tpf.executions WHERE id = w.execution_id) THEN w.in_flight
+        ELSE (SELECT count(*) FROM tpf.interactions
+            WHERE gate_id = $1 AND state = 'sent' AND unit_id = w.id AND sender IS NOT NULL)
+    END), 0)::bigint FROM tpf.units w WHERE w.gate_id = $1 AND w.in_flight > 0"""
+
+
 async def dispatch(
     tx: Tx, gate_id: int, worker_id: UUID, limits: Limits, capacity: int
 ) -> Dispatched:
@@ -163,8 +171,7 @@ async def _send_first(
     """Shares the room evenly between the units, those served longest ago first."""
     units = await tx.fetch(
         f"""SELECT u.id, u.unsent, e.id AS execution_id, e.source_key,
-            CASE WHEN $3 THEN (SELECT coalesce(sum(in_flight), 0)::bigint FROM tpf.units
-                WHERE gate_id = $1 AND in_flight > 0) END AS in_flight
+            CASE WHEN $3 THEN ({_IN_FLIGHT}) END AS in_flight
         FROM tpf.units u CROSS JOIN LATERAL (
             SELECT id, source_key, status FROM tpf.executions WHERE id = u.execution_id OFFSET 0) e
         WHERE u.gate_id = $1 AND u.unsent > 0 AND (u.sealed OR u.streaming) AND NOT u.abandoned

@@ -42,6 +42,7 @@ class Cluster:
 
 def locate(state_dir: Path) -> Cluster:
     """Finds the cluster, or prepares a place for it. The caller holds the state folder's lock."""
+    packages = _site_packages()
     as_root = os.geteuid() == 0
     if (state_dir / ("postgres" if as_root else "postgres.id")).exists():
         raise UsageError(
@@ -54,7 +55,7 @@ def locate(state_dir: Path) -> Cluster:
         # Socket paths hold about 100 bytes. The inode survives a move and differs in a copy.
         stat = home.stat()
         socket_dir = Path(f"/tmp/tpf-{stat.st_uid}-{stat.st_dev:x}-{stat.st_ino:x}")
-        return Cluster(home, _site_packages() / _INSTALL / "bin", socket_dir)
+        return Cluster(home, packages / _INSTALL / "bin", socket_dir)
     SYSTEM_FOLDER.mkdir(parents=True, exist_ok=True)
     SYSTEM_FOLDER.chmod(0o711)
     home = _system_home(state_dir)

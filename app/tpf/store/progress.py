@@ -1,16 +1,22 @@
 """How far a set of pipelines or executions has come, for `tpf run`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
+from tpf.store.branches import STALLED
 from tpf.store.database import Tx
-from tpf.store.units import LIVE
+from tpf.store.units import ENTRIES, INTERACTION, LIVE
 
 _OUTAGES_ENDURED = 4
+_ANY: Mapping[int, UUID] = {}
 
-_WAITS_FOR_A_PERSON = """EXISTS (SELECT FROM tpf.units u JOIN tpf.gates g ON g.id = u.gate_id
-    WHERE u.id = e.parked_on AND g.transport = 'interaction-api' OFFSET 0)"""
+_WAITS_FOR_A_PERSON = f"""EXISTS (SELECT FROM tpf.units u JOIN tpf.gates g ON g.id = u.gate_id
+    WHERE u.id = e.parked_on AND g.transport = 'interaction-api' AND (NOT u.shared OR EXISTS (
+        SELECT FROM {ENTRIES} CROSS JOIN {INTERACTION}
+        WHERE c.unit_id = u.id AND i.state IN ('unsent', 'sent') OFFSET 0)) OFFSET 0)"""
+# `$2` and `$3` list the pipelines that work on one input alone, and those inputs.
+_IS_OURS = "(e.pipeline_id <> ALL($2) OR e.identity = ANY($3))"
 
 
 class Ended(NamedTuple):
@@ -23,24 +29,34 @@ class Ended(NamedTuple):
     outputs: int
 
 
-async def live(tx: Tx, pipeline_ids: Sequence[int]) -> list[UUID]:
-    query = f"SELECT id FROM tpf.executions WHERE pipeline_id = ANY($1) AND status {LIVE}"
-    return [row[0] for row in await tx.fetch(query, pipeline_ids)]
+async def live(tx: Tx, pipeline_ids: Sequence[int], only: Mapping[int, UUID] = _ANY) -> list[UUID]:
+    rows = await tx.fetch(
+        f"""SELECT id FROM tpf.executions e
+        WHERE pipeline_id = ANY($1) AND status {LIVE} AND {_IS_OURS}""",
+        pipeline_ids,
+        list(only),
+        list(only.values()),
+    )
+    return [row[0] for row in rows]
 
 
-async def has_work(tx: Tx, pipeline_ids: Sequence[int], in_order: Sequence[int]) -> bool:
+async def has_work(
+    tx: Tx, pipeline_ids: Sequence[int], in_order: Sequence[int], only: Mapping[int, UUID] = _ANY
+) -> bool:
     """Whether anything can go on without a person, or a store that keeps being away."""
     return bool(
         await tx.fetchval(
             f"""SELECT EXISTS (
                 SELECT FROM tpf.pipelines p, tpf.executions e
                 WHERE p.id = ANY($1) AND NOT p.paused AND e.pipeline_id = p.id AND e.status {LIVE}
-                    AND e.outages < $2 AND NOT {_WAITS_FOR_A_PERSON}
-                    AND NOT (e.status = 'QUEUED' AND p.id = ANY($3) AND EXISTS (
+                    AND {_IS_OURS} AND e.outages < $4 AND NOT {_WAITS_FOR_A_PERSON} AND NOT {STALLED}
+                    AND NOT (e.status = 'QUEUED' AND p.id = ANY($5) AND EXISTS (
                         SELECT FROM tpf.executions WHERE pipeline_id = p.id
                             AND status IN ('RUNNING', 'WAITING_EXTERNAL', 'WAIT_RETRY')))
             ) OR EXISTS (SELECT FROM tpf.chores WHERE pipeline_id = ANY($1) AND failures < 3)""",
             pipeline_ids,
+            list(only),
+            list(only.values()),
             _OUTAGES_ENDURED,
             in_order,
         )

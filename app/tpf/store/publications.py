@@ -37,6 +37,8 @@ class Reservation(NamedTuple):
     families: Sequence[str]
     """Those whose earlier outputs this round replaces, also where it has none of its own."""
     totals: str | None
+    completes: bool = True
+    """False if later rounds of the run add to its families: it replaces only at its own keys."""
 
 
 class Holder(NamedTuple):
@@ -51,6 +53,7 @@ class Holder(NamedTuple):
     round: str
     checksum: str
     size: int
+    family: str
 
 
 class Busy(Exception):
@@ -73,7 +76,7 @@ async def _lock(tx: Tx, pipeline_id: int) -> None:
 async def _insert(tx: Tx, pipeline_id: int, rows: Iterable[tuple[Reservation, Row]]) -> None:
     values = [
         (pipeline_id, claim.id, claim.fence, claim.arrival, claim.source_key, round_, *row)
-        for (claim, round_, _, _), row in rows
+        for (claim, round_, _, _, _), row in rows
     ]
     columns = ("pipeline_id", "execution_id", "fence", "arrival", "owner", "round", *Row._fields)
     await insert_rows(tx, "publications", columns, values)
@@ -139,15 +142,15 @@ async def reserve(
 
     `may_take` raises unless the key can be taken from its holder.
     """
-    claim, round_, families, _ = reservation
+    claim, round_, families, _, completes = reservation
     pipeline_id = claim.pipeline_id
     await _lock(tx, pipeline_id)
     if not await _mark(tx, [reservation]):
         await hold(tx, claim)
         return
     earlier = """p.owner = $1 AND p.pipeline_id = $2 AND p.family = ANY($3)
-        AND p.displaced_by IS NULL AND p.round <> $4"""
-    arguments = (claim.source_key, pipeline_id, families, round_)
+        AND p.displaced_by IS NULL AND (p.execution_id, p.fence) <> ($4::uuid, $5::int)"""
+    arguments = (claim.source_key, pipeline_id, families, claim.id, claim.fence)
     latest, pending = await tx.fetchval(
         f"SELECT (max(p.arrival), bool_or({_IS_PENDING})) FROM tpf.publications p WHERE {earlier}",
         *arguments,
@@ -159,9 +162,9 @@ async def reserve(
     for page in pages():
         by_key: dict[tuple[str, str], Row] = {}
         for row in page:
-            if (twin := by_key.setdefault((row.target, row.key), row)) is not row:
+            if by_key.setdefault((row.target, row.key), row) is not row:
                 own = (claim.source_key, claim.id, claim.fence, claim.arrival, round_)
-                may_take(row, Holder(row.target, row.key, *own, twin.checksum, twin.size))
+                may_take(row, Holder(row.target, row.key, *own, row.checksum, row.size, row.family))
         holders = await tx.fetch(
             f"""UPDATE tpf.publications p SET displaced_by = $2
             WHERE ctid = ANY(ARRAY(
@@ -180,7 +183,9 @@ async def reserve(
             if is_pending:
                 raise Busy
         await _insert(tx, pipeline_id, ((reservation, row) for row in page))
-    await tx.execute(f"UPDATE tpf.publications p SET displaced_by = $4 WHERE {earlier}", *arguments)
+    if completes:
+        query = f"UPDATE tpf.publications p SET displaced_by = $6 WHERE {earlier}"
+        await tx.execute(query, *arguments, round_)
 
 
 async def rows_of(tx: Tx, execution_id: UUID, round_: str, after: int, limit: int) -> list[Row]:

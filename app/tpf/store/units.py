@@ -240,8 +240,15 @@ async def release(tx: Tx, unit_ids: Sequence[int], *topics: str) -> int:
         unit_ids,
     )
     if rows:
+        # Whoever shares a request with these need not wait for its timer.
         await tx.execute(
-            "UPDATE tpf.units SET released_at = now() WHERE id = ANY($1)", [row[0] for row in rows]
+            """WITH done AS (
+                UPDATE tpf.units SET released_at = now() WHERE id = ANY($1) RETURNING gate_id
+            ) UPDATE tpf.executions SET due_at = now() WHERE id = ANY(ARRAY(
+                SELECT execution_id FROM tpf.units
+                WHERE shared AND gate_id = (SELECT min(gate_id) FROM done) LIMIT 1000
+            )) AND coalesce(parked_on, 0) > 0""",
+            [row[0] for row in rows],
         )
     await hint(tx, *topics, *{f"work:{row[1]}" for row in rows})
     return len(rows)
