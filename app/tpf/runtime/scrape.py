@@ -78,8 +78,8 @@ def _zeros(pipelines: Sequence[Registered]) -> Iterator[tuple[Series, list[float
         yield _series("await_completion_dropped", dict.fromkeys(AWAIT, ""), reason=reason), [0.0]
     for pipeline, (name, metric) in product(pipelines, METRICS.items()):
         if width := {"counter": 1, "histogram": len(BUCKETS) + 2}.get(metric.kind):
-            parts = _parts(pipeline, metric.subject)
-            for (_, labels), *more in product(parts, *metric.split.values()):
+            splits = product(*metric.split.values())
+            for (_, labels), more in product(_parts(pipeline, metric.subject), splits):
                 split = dict(zip(metric.split, map(str, more), strict=True))
                 yield _series(name, labels, **split), [0.0] * width
 

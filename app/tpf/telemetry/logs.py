@@ -82,8 +82,10 @@ def logger() -> Any:
         _write(_line(event.pop("level"), str(event.pop("event", "")), event))
         raise structlog.DropEvent
 
-    processors = [structlog.processors.add_log_level, structlog.processors.format_exc_info]
-    return structlog.wrap_logger(None, processors=[*processors, emit]).bind()
+    builtin = structlog.processors
+    return structlog.wrap_logger(
+        None, [builtin.add_log_level, builtin.format_exc_info, emit]
+    ).bind()
 
 
 class _LibraryHandler(logging.Handler):
