@@ -88,7 +88,7 @@ async def print_csv(rows: AsyncIterator[views.View], kind: type[views.View]) -> 
 
 async def print_rejects(rows: AsyncIterator[views.Rejected]) -> None:
     async for row in rows:
-        place = ", ".join(filter(None, [row.step, row.record and f"record {row.record:,}"]))
+        place = ", ".join(filter(None, [row.step, f"record {row.record:,}" if row.record else ""]))
         print(_line(f"{place or 'Input'}: {row.reason}"))
         print(_line(f"  {json.dumps(row.item, ensure_ascii=False)}"))
 

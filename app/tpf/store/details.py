@@ -75,8 +75,8 @@ async def requests(tx: Tx, unit_id: int, after: int) -> tuple[list[Record], int 
     c = schema.unit_chunks.c
     [[stop]] = await fetch(tx, select(func.min(c.stop)).where(c.unit_id == unit_id, c.stop > after))
     rows = await tx.fetch(
-        f"""SELECT x.origin, x.key, i.edition = x.edition AS current, i.state, i.sends, i.request,
-            i.reply, i.error, i.sent_at, i.answered_at
+        f"""SELECT x.origin, x.key, i.edition = coalesce(x.edition, 0) AS current, i.state,
+            i.sends, i.request, i.reply, i.error, i.sent_at, i.answered_at
         FROM {ENTRIES} LEFT JOIN {INTERACTION} ON true
         WHERE c.unit_id = $1 AND c.stop = $2 AND x.key IS NOT NULL ORDER BY x.n""",
         unit_id,

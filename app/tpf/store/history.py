@@ -51,7 +51,7 @@ async def fetch(tx: Tx, statement: ClauseElement) -> list[Record]:
 
 
 async def pipeline_names(tx: Tx) -> dict[int, str]:
-    return {row[0]: row[1] for row in await fetch(tx, select(pipelines.c["id", "name"]))}
+    return {row[0]: row[1] for row in await fetch(tx, select(*pipelines.c["id", "name"]))}
 
 
 async def page(

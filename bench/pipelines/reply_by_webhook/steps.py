@@ -1,0 +1,1 @@
+../reply_per_row/steps.py
