@@ -32,7 +32,7 @@ def bind_ingest(database: Database, pipeline: Registered) -> Ingest | None:
     if store.provider == "stdio":
         from tpf.ingest.stdin import StdinIngest
 
-        return StdinIngest(database, source, getattr(pipeline, "only", None) or new_id())
+        return StdinIngest(database, source, pipeline.only or new_id())
     if (selection := plan.config.input.selection) is not None:
         from tpf.ingest.together import BatchIngest, BundleIngest
 

@@ -14,7 +14,6 @@ from tpf.model.errors import PermanentError
 CODE = """
 import random
 import pyarrow as pa
-from tpf.model.published import PublishedObject
 
 def made(count):
     width = random.Random(1).randrange
@@ -33,7 +32,7 @@ def blocks(count: str) -> Iterator[bytes]:
     for n in range(int(count)):
         yield b"%09d" % n * 10_000
 
-def load(output: PublishedObject) -> None:
+def load(output: tpf.PublishedObject) -> None:
     calls.append((output.key, output.items, Path(output.address).read_text()))
     if first_time("stumbled"):
         raise ConnectionError

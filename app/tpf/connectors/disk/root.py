@@ -122,7 +122,13 @@ class Root:
     def write_error(self, key: str, error: OSError) -> TpfError:
         if error.errno == errno.EXDEV:
             return self._refused(key, "its folder is on another file system than the root")
-        if error.errno in (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EFBIG):
+        if error.errno == errno.EFBIG:
+            return PermanentError(
+                f'"{key}" is too large for a file in {self.folder}. '
+                "For an output, set upload.objectSizeBytes to write several.",
+                code="TOO_LARGE",
+            )
+        if error.errno in (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ):
             return self._refused(key, str(error.strerror).lower())
         return self.outage("write to", error)
 
