@@ -96,13 +96,13 @@ def test_serve_waits_for_its_database_and_rides_out_an_outage(project, postgres_
 
     write_doubler(project)
     project.env["TPF_API_TOKEN"], port = "test-token", free_port()
+    order = {"id": "1", "amount": 1}
     wait_until(take_away)
     process = project.start("serve", "doubler.yaml", "--port", port, "--processes", 1)
     process.wait_for_log("database.waiting")
     with client_of(f"http://127.0.0.1:{port}") as client:
         for done in (1, 2):
             wait_until(lambda: (health("live"), health("ready")) == (200, 503))
-            order = {"id": "1", "amount": 1}
             assert client.post("/pipeline/run-async", json=order).status_code == 503
             sql(postgres_url, f"ALTER DATABASE away_{name} RENAME TO {name}")
             wait_until(lambda: health("ready") == 200)

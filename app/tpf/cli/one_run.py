@@ -26,7 +26,7 @@ async def run_once(launched: Launch, accept_changes: bool) -> Summary:
     async with opening as opened, taking_replies(opened) as node:
         database, ids = node.database, [pipeline.id for pipeline in node.pipelines]
         await database.run(recovery.end_outage_waits, ids)
-        followed = set(await database.run(progress.live, ids))
+        followed = set(await database.run(progress.live, ids, _only(node)))
         reports: dict[str, PollReport] = {}
         errors: list[str] = []
         async with node.working(launched.children, launched.spawn, stop, "warning") as supervisor:
@@ -51,6 +51,10 @@ async def run_once(launched: Launch, accept_changes: bool) -> Summary:
         return summary
 
 
+def _only(node: Node) -> dict[int, UUID]:
+    return {p.id: p.only for p in node.pipelines if p.only}
+
+
 async def _until_done(node: Node, supervisor: Supervisor, stop: Stop, followed: set[UUID]) -> None:
     ids = [pipeline.id for pipeline in node.pipelines]
     in_order = [p.id for p in node.pipelines if p.plan.config.order == "arrival"]
@@ -60,7 +64,7 @@ async def _until_done(node: Node, supervisor: Supervisor, stop: Stop, followed: 
             if supervisor.unfit:
                 raise UsageError("The workers could not load the pipeline.")
             try:
-                if not await node.database.run(progress.has_work, ids, in_order):
+                if not await node.database.run(progress.has_work, ids, in_order, _only(node)):
                     return
                 if show is not None:
                     show(*await node.database.run(progress.count_live, ids))
