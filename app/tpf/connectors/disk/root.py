@@ -124,7 +124,7 @@ class Root:
             return self._refused(key, "its folder is on another file system than the root")
         if error.errno == errno.EFBIG:
             return PermanentError(
-                f'"{key}" is too large for a file in {self.folder}. '
+                f'Cannot write "{key}" in {self.folder}: file too large. '
                 "For an output, set upload.objectSizeBytes to write several.",
                 code="TOO_LARGE",
             )
