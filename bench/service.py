@@ -26,8 +26,26 @@ class Service:
         arrive(self.project.root)
         start = time.perf_counter()
         await self.connection.execute("NOTIFY tpf, 'poll:bench'")
-        await reach(before + executions, self.succeeded)
-        return time.perf_counter() - start
+        await reach(before + executions, self.passed)
+        seconds = time.perf_counter() - start
+        assert await self.succeeded() == before + executions
+        return seconds
+
+    async def passed(self):
+        """How many executions precede the oldest unfinished one. Counting them would take a
+        noticeable share of the machine."""
+        passed, failed = await self.connection.fetchrow(
+            """SELECT coalesce(min(oldest) - 1,
+                    (SELECT arrival FROM tpf.executions ORDER BY id DESC LIMIT 1), 0),
+                bool_or(status = 'FAILED' AND oldest IS NOT NULL)
+            FROM (SELECT status, (SELECT min(arrival) FROM tpf.executions e
+                WHERE pipeline_id = 1 AND e.status = s.status AND e.status <> 'SUCCEEDED') AS oldest
+                FROM unnest($1::text[]) s(status)) each_status""",
+            ["QUEUED", "RUNNING", "WAITING_EXTERNAL", "WAIT_RETRY", "FAILED"],
+        )
+        if failed or any(process.poll() is not None for process in self.processes.values()):
+            await self.succeeded()
+        return passed
 
     async def succeeded(self):
         done, failed = await self.connection.fetchrow(

@@ -1,6 +1,7 @@
 """Drives `tpf serve`: starts its roles in order, and drains them when it is told to stop."""
 
 import asyncio
+import gc
 import socket
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -51,6 +52,9 @@ async def serve_until_stopped(
                     loops.append(node.janitor().run())
                 if "poller" in roles:
                     loops += [poller.run(hints) for poller in node.pollers().values()]
+                await node.database.warm(3)
+                gc.freeze()  # What is loaded stays, and need not be walked at every collection.
+                gc.set_threshold(20_000, 20, 20)
                 running = [tasks.create_task(loop) for loop in loops]
                 logs.info("server.ready", url=url, roles=",".join(sorted(roles)))
                 await asked

@@ -75,3 +75,4 @@ class Part:
             self._packer.close()
         with turn:
             self.draft.finish(self._metadata)
+        del self.renderer  # It points back here, and a cycle would keep the execution in memory.

@@ -21,7 +21,7 @@ _OWN_CODE = str(Path(tpf.__file__).parent)
 
 
 def check_rejects(limit: RejectLimit, scope: Scope) -> None:
-    if not (rejected := sum(totals.rejected for totals in scope.totals)):
+    if not (rejected := sum([totals.rejected for totals in scope.totals])):
         return
     last = [t for t in (scope.totals[INPUT], *scope.totals[:INPUT]) if t.rejected][-1]
     survivors = last.emitted if last.received != last.rejected else 0

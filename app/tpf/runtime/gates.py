@@ -7,6 +7,7 @@ from typing import Any
 from tpf.awaits.dispatcher import Dispatcher
 from tpf.awaits.gate import Gate
 from tpf.awaits.keys import Keys
+from tpf.flow.bridges import in_thread
 from tpf.flow.scope import Scope
 from tpf.model.context import Context
 from tpf.model.errors import Reject
@@ -87,10 +88,22 @@ def _function_transport(step: StepPlan, materializer: Materializer) -> Transport
     def call(request: Request) -> Any:
         return function(partial(context, request), decode(request.payload))
 
+    is_async = shapes.function.is_async
+    if shapes.projector is not None and shapes.completion is not None:
+        ask, project, arriving = call, bind(shapes.projector), shapes.completion
+        asks_async, projects_async = is_async, shapes.projector.is_async
+
+        async def projected(request: Request) -> Any:
+            value = arriving.coerce(await (ask(request) if asks_async else in_thread(ask, request)))
+            arguments = (partial(context, request), decode(request.payload), value)
+            return await (project(*arguments) if projects_async else in_thread(project, *arguments))
+
+        call, is_async = projected, True
+
     return FunctionTransport(
         call,
         lambda value: reply.encode(reply.coerce(value)),
-        is_async=shapes.function.is_async,
+        is_async=is_async,
         attempts=step.retry.attempts,
         first_wait=step.retry.backoff,
     )

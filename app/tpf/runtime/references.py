@@ -1,5 +1,6 @@
 """Binds file services and claim checks around their steps."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tpf.flow.scope import Stage
@@ -25,20 +26,19 @@ def _attach_claim_checks(pipeline: "Pipeline") -> None:
     from tpf.payloads.claim_checks import ClaimChecks
 
     stages, materializer = pipeline.stages, pipeline.materializer
-    for index, step in reversed(list(enumerate(pipeline.plan.steps))):
+    for index, step in enumerate(pipeline.plan.steps):
         if step.before:
             before = ClaimChecks(step.before, step.accepts, index, materializer)
             stages[index] = _chained(before, stages[index])
         if not step.after:
             continue
         after = ClaimChecks(step.after, step.gives.classes, index, materializer)
-        if step.awaits is None:
-            stages[index] = _chained(stages[index], after)
-        elif index + 1 < len(stages):
-            # A resumed run skips the await's own stage, and starts at the next.
-            stages[index + 1] = _chained(after, stages[index + 1])
-        else:
-            stages.append(after)
+        stages[index] = _chained(stages[index], after)
+        # A resumed run skips the await's own stage.
+        pipeline.gates[:] = [
+            replace(gate, then=(*gate.then, after)) if gate.index == index else gate
+            for gate in pipeline.gates
+        ]
 
 
 def _chained(first: Stage, second: Stage) -> Stage:

@@ -139,10 +139,13 @@ async def end(tx: Tx, endings: Sequence[Ending], chores: Sequence[str]) -> set[t
         FROM unnest($1::uuid[], $2::int[], $3::text[], $4::jsonb[], $5::text[], $6::text[],
             $7::text[], $8::float8[], $9::bool[])
             n(id, fence, status, totals, code, message, step, wait, charged)
-        WHERE e.id = n.id AND e.fence = n.fence RETURNING e.id, n.fence, e.status""",
+        WHERE e.id = n.id AND e.fence = n.fence RETURNING e.id, n.fence""",
         *columns,
     )
-    if chores and (succeeded := [row[0] for row in rows if row[2] == "SUCCEEDED"]):
+    ended = set(map(tuple, rows))
+    if chores and (
+        succeeded := [e.id for e in endings if e.status is Status.SUCCEEDED and e[:2] in ended]
+    ):
         await tx.execute(
             """INSERT INTO tpf.chores (pipeline_id, kind, execution_id)
             SELECT e.pipeline_id, kind, e.id FROM tpf.executions e, unnest($2::text[]) kind
@@ -151,7 +154,7 @@ async def end(tx: Tx, endings: Sequence[Ending], chores: Sequence[str]) -> set[t
             chores,
         )
         await hint(tx, "chores")
-    return {(row[0], row[1]) for row in rows}
+    return ended
 
 
 async def give_back(tx: Tx, claims: Sequence[Claim]) -> None:

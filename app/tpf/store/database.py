@@ -26,6 +26,7 @@ UNAVAILABLE = (
     asyncpg.InvalidCatalogNameError,
     asyncpg.InvalidTransactionStateError,
     asyncpg.PostgresSystemError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
 )
 
 # Queue tables swing between empty and huge faster than statistics follow, so the engine's

@@ -49,7 +49,8 @@ async def has_work(
             f"""SELECT EXISTS (
                 SELECT FROM tpf.pipelines p, tpf.executions e
                 WHERE p.id = ANY($1) AND NOT p.paused AND e.pipeline_id = p.id AND e.status {LIVE}
-                    AND {_IS_OURS} AND e.outages < $4 AND NOT {_WAITS_FOR_A_PERSON} AND NOT {STALLED}
+                    AND {_IS_OURS} AND e.outages < $4
+                    AND NOT {_WAITS_FOR_A_PERSON} AND NOT {STALLED}
                     AND NOT (e.status = 'QUEUED' AND p.id = ANY($5) AND EXISTS (
                         SELECT FROM tpf.executions WHERE pipeline_id = p.id
                             AND status IN ('RUNNING', 'WAITING_EXTERNAL', 'WAIT_RETRY')))

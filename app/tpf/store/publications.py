@@ -73,10 +73,13 @@ async def _lock(tx: Tx, pipeline_id: int) -> None:
     await tx.execute("SELECT pg_advisory_xact_lock($1, $2)", _LOCK_CLASS, pipeline_id)
 
 
-async def _insert(tx: Tx, pipeline_id: int, rows: Iterable[tuple[Reservation, Row]]) -> None:
+async def _insert(
+    tx: Tx, pipeline_id: int, rounds: Iterable[tuple[Reservation, Sequence[Row]]]
+) -> None:
     values = [
         (pipeline_id, claim.id, claim.fence, claim.arrival, claim.source_key, round_, *row)
-        for (claim, round_, _, _, _), row in rows
+        for (claim, round_, _, _, _), rows in rounds
+        for row in rows
     ]
     columns = ("pipeline_id", "execution_id", "fence", "arrival", "owner", "round", *Row._fields)
     await insert_rows(tx, "publications", columns, values)
@@ -126,9 +129,7 @@ async def reserve_free(
         if len(taken) == before + len(wanted):
             free.append((reservation, rows))
     marked = await _mark(tx, [reservation for reservation, _ in free])
-    await _insert(
-        tx, pipeline_id, ((r, row) for r, rows in free if r.round in marked for row in rows)
-    )
+    await _insert(tx, pipeline_id, [pair for pair in free if pair[0].round in marked])
     return [reservation.round in marked for reservation, _ in batch]
 
 
@@ -182,7 +183,7 @@ async def reserve(
             may_take(by_key[holder.target, holder.key], holder)
             if is_pending:
                 raise Busy
-        await _insert(tx, pipeline_id, ((reservation, row) for row in page))
+        await _insert(tx, pipeline_id, [(reservation, page)])
     if completes:
         query = f"UPDATE tpf.publications p SET displaced_by = $6 WHERE {earlier}"
         await tx.execute(query, *arguments, round_)

@@ -16,6 +16,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NoReturn
 
+from pydantic_core import to_json
+
 from tpf.model.errors import Outage, UsageError
 
 Event = dict[str, Any]
@@ -131,10 +133,17 @@ def _line(level: str, event: str, fields: Event) -> str:
     return _renderer()({"timestamp": stamp, "level": level, "event": event, **fields}) + "\n"
 
 
+def _json(event: Event) -> str:
+    try:
+        return to_json(event, ensure_ascii=True, fallback=str, inf_nan_mode="strings").decode()
+    except ValueError:  # Lone surrogates, and bytes that are not text.
+        return json.dumps(event, default=str, skipkeys=True)
+
+
 @cache
 def _renderer() -> Callable[[Event], str]:
     if (_format or ("console" if sys.stderr.isatty() else "json")) == "json":
-        return json.JSONEncoder(default=str, skipkeys=True).encode
+        return _json
     from structlog.dev import ConsoleRenderer, plain_traceback
 
     console = ConsoleRenderer(

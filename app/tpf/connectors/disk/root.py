@@ -4,12 +4,14 @@ import errno
 import os
 import re
 from collections.abc import Collection, Iterator
+from time import monotonic
 
 from tpf.connectors.disk.syscalls import sync_file_system, sync_path
 from tpf.connectors.protocol import STAGING_PREFIX
 from tpf.model.errors import NotReady, Outage, PermanentError, TpfError, VersionGone
 
 _LONGEST_NAME = 255
+_CHECK_SECONDS = 0.002
 _MANY_PATHS = 16
 """From here on one syncfs beats an fsync each, though it flushes other programs' writes too."""
 _NO_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN}
@@ -28,6 +30,7 @@ class Root:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.slash = os.path.join(folder, "")
+        self._checked = ("", 0.0)
 
     def check(self, key: str) -> None:
         """Refuses a key that cannot name a file below the root."""
@@ -48,8 +51,12 @@ class Root:
     def path(self, key: str) -> str:
         """The path of a checked key, none of whose folders is a link out of the root."""
         self.check(key)
-        if "/" in key:
-            self.check_folders(key)
+        # A run of files in one folder shares a look at it.
+        if folder := key.rpartition("/")[0]:
+            checked, until = self._checked
+            if folder != checked or monotonic() > until:
+                self.check_folders(key)
+                self._checked = (folder, monotonic() + _CHECK_SECONDS)
         return self.slash + key
 
     def check_folders(self, key: str) -> None:

@@ -13,6 +13,7 @@ _RENAME_NOREPLACE = 1
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM}
 _NFS, _CIFS, _SMB2, _FUSE, _9P = 0x6969, 0xFF534D42, 0xFE534D42, 0x65735546, 0x01021997
 
+_NAMES = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 _renameat2 = getattr(libc, "renameat2", None)
 
 
@@ -24,7 +25,7 @@ def last_error() -> OSError:
 def rename_new(source: str, target: str) -> None:
     """Renames, or raises `FileExistsError`. A missing source is reported first."""
     if _renameat2 is not None:
-        paths = os.fsencode(source), os.fsencode(target)
+        paths = source.encode(*_NAMES), target.encode(*_NAMES)
         if _renameat2(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _RENAME_NOREPLACE) == 0:
             return
         if (error := last_error()).errno not in _UNSUPPORTED:
