@@ -20,7 +20,7 @@ _DATABASE_PATIENCE = 30
 _PRUNING_SECONDS = 2
 
 
-async def run_once(launched: Launch, accept_changes: bool) -> Summary:
+async def run_once(launched: Launch, accept_changes: bool, *, polling: bool = True) -> Summary:
     stop = Stop()
     opening = Node.open(launched.settings, launched.plans, accept_changes=accept_changes)
     async with opening as opened, taking_replies(opened) as node:
@@ -30,7 +30,7 @@ async def run_once(launched: Launch, accept_changes: bool) -> Summary:
         reports: dict[str, PollReport] = {}
         errors: list[str] = []
         async with node.working(launched.children, launched.spawn, stop, "warning") as supervisor:
-            pollers = node.pollers()
+            pollers = node.pollers() if polling else {}
 
             async def poll(name: str, pipeline_id: int) -> None:
                 try:

@@ -15,6 +15,7 @@ from tpf.payloads.materializer import Materializer
 from tpf.publish.publisher import Publisher
 from tpf.publish.target import Publication, Target
 from tpf.runtime import links, listings, references, sources, tables
+from tpf.runtime.archives import source_store
 from tpf.runtime.endings import check_rejects
 from tpf.runtime.gates import bind_gate
 from tpf.runtime.inputs import ObjectInput, stored_input
@@ -48,7 +49,7 @@ class Pipeline:
 
         @cache
         def source(name: str) -> Store:
-            return store_of(plan, plan.config.sources[name])
+            return source_store(plan, plan.config.sources[name])
 
         self.materializer = Materializer(plan, source)
         self.source = source(plan.input.source_name) if plan.input.source_name else None

@@ -1,5 +1,7 @@
 """`tpf run`: polls once, and works until there is nothing left to do."""
 
+from typing import Annotated
+
 import typer
 
 from tpf.cli.launch import AcceptChanges, Files, Json, Processes, launch
@@ -14,8 +16,16 @@ def run(
     as_json: Json = False,
     processes: Processes = None,
     accept_changes: AcceptChanges = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list what would be admitted.")
+    ] = False,
 ) -> None:
     """Poll once, then work until every execution has ended or waits for a person."""
+    if dry_run:
+        from tpf.cli.dry_run import dry_run as rehearse
+
+        rehearse(files, as_json, accept_changes)
+        return
     with launch(files, processes or cores(), "warning") as launched:
         import uvloop
 
