@@ -10,7 +10,7 @@ export UV_PROJECT_ENVIRONMENT := .venv
 export UV_CACHE_DIR ?= $(CURDIR)/.tools/cache
 unexport VIRTUAL_ENV
 
-.PHONY: demo test lint bench develop
+.PHONY: demo test lint bench chaos develop
 
 demo: $(UV)
 	$(SYNC) --no-dev
@@ -30,6 +30,9 @@ lint: develop
 bench: $(UV)
 	$(SYNC) --all-extras --group bench
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: develop
+	$(BIN)/python -m bench.chaos $(ARGS)
 
 develop: $(UV)
 	$(SYNC) --all-extras
