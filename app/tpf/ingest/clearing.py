@@ -1,7 +1,5 @@
 """Archives or deletes the objects of executions that have succeeded, and their markers."""
 
-import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +8,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tpf.connectors.protocol import Entry, KeyTaken, Store, Version
+from tpf.ingest.archive import copy_key
 from tpf.ingest.filters import Filter
 from tpf.ingest.identity import Identity, decode_objects
 from tpf.ingest.markers import Markers
@@ -18,21 +17,9 @@ from tpf.pipeline.config.sources import SourceConfig
 from tpf.store import clearing
 from tpf.store.chores import Chore
 from tpf.store.database import Database
-from tpf.store.ids import derive_id
 from tpf.store.sightings import FORGOTTEN, Seen
 
 _THREADS = 8
-_LONGEST_NAME = 255
-_EXTENSION = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,9}){0,2}\Z")
-
-
-def archive_key(prefix: str, name: str, at: float, token: UUID) -> str:
-    """`a/b.csv.gz` becomes `PREFIX/a/b.20270102T193744Z-1a2b3c4d5e6f.csv.gz`."""
-    folder, slash, file = name.rpartition("/")
-    cut = next(_EXTENSION.finditer(file)).start()
-    ending = f".{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(at))}-{token.hex[:12]}{file[cut:]}"
-    stem = file[:cut].encode()[: _LONGEST_NAME - len(ending)].decode(errors="ignore")
-    return f"{prefix}{folder}{slash}{stem}{ending}"
 
 
 class _Task(NamedTuple):
@@ -97,8 +84,8 @@ class Clearer:
             if (version := self._version(task, entry)) is None:
                 return False
             if self._archive is not None:
-                token = derive_id(str(task.chore), key, version.etag)
-                to = archive_key(self._archive, self._filter.name_of(key), task.at, token)
+                name = self._filter.name_of(key)
+                to = copy_key(self._archive, name, version, task.at, task.chore)
                 with suppress(KeyTaken):  # The name is ours alone, so an earlier try copied it.
                     store.copy(version, to)
             # The marker goes first: left behind by a crash, it would vouch for the next version.

@@ -1,7 +1,7 @@
 """Lists a source, and picks out the objects that changed since they were last looked at."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tpf.store import publications, sightings
 from tpf.store.database import Database
 
 LONGEST_KEY = 2000
+OWN_OUTPUT = "it is this pipeline's own output"
 _PAGE = 5000
 
 
@@ -30,6 +31,7 @@ class Listed:
     filtered: Counter[str] = field(default_factory=Counter)
     skipped: dict[str, str] = field(default_factory=dict)
     """What the store could not offer, with the reason."""
+    own_outputs: set[str] = field(default_factory=set)
 
 
 class Listing:
@@ -46,7 +48,7 @@ class Listing:
     ) -> None:
         self._database = database
         self._pipeline_id = pipeline_id
-        self._store = store
+        self.entries: Callable[[], Iterable[Entry | Skipped]] = lambda: store.list()
         self._filter = filter_
         self._own_targets = own_targets
         self._unchanged: set[int] = set()
@@ -92,7 +94,7 @@ class Listing:
     ) -> Iterator[list[Entry]]:
         page: list[Entry] = []
         why_not, confirm = self._filter.why_not, confirmed.add
-        for entry in self._store.list():
+        for entry in self.entries():
             if (mark := hash(entry)) in remembered and entry[0] not in revised:
                 confirm(mark)
             elif isinstance(entry, Skipped):
@@ -118,4 +120,5 @@ class Listing:
                     publications.published_keys, self._pipeline_id, target, list(keys)
                 ):
                     del candidates[keys[own]]
-                    report.filtered["it is this pipeline's own output"] += 1
+                    report.filtered[OWN_OUTPUT] += 1
+                    report.own_outputs.add(keys[own])

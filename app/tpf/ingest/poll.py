@@ -1,18 +1,18 @@
 """One look at a source: lists it, and admits what is new and ready, oldest first."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from tpf.connectors.protocol import Store, Version
+from tpf.connectors.protocol import Entry, Skipped, Store, Version
+from tpf.ingest.entrances import Entrance, Rehearsal
 from tpf.ingest.filters import Filter
 from tpf.ingest.identity import Identity, encode_objects
 from tpf.ingest.listing import Candidate, Listed, Listing
 from tpf.ingest.readiness import Readiness
 from tpf.model.errors import NotReady, VersionGone
 from tpf.pipeline.config.sources import SourceConfig
-from tpf.store import admissions
 from tpf.store.admissions import Admission, Arrival, Sighting, Verdict
 from tpf.store.database import Database
 
@@ -61,6 +61,7 @@ class Ingest:
         self.store = store = source.store
         self.filter = Filter(config, store.prefix, only)
         self.identity = Identity(source.pipeline, source.name, store, config.identity.fields)
+        self.entrance = Entrance()
         self._database = database
         self._source = source
         self._config = config.poll
@@ -75,15 +76,15 @@ class Ingest:
         ready = self._ready(self._listing.changed(report), report)
         limit = self._config.max_files if limit is None else limit
         writing: Future[list[Admission]] | None = None
-        batch: list[Arrival] = []
+        batch: list[tuple[Version, Sighting]] = []
         # Batches start small, so that workers start soon, and the next is hashed while the last
         # is written. A cap needs each verdict in time.
         size = min(_FIRST_BATCH, self._config.batch_size)
-        for version, sighting in self._pinned(ready if limit != 0 else (), report):
-            batch.append(self._arrival(version, sighting))
+        for pinned in self._pinned(ready if limit != 0 else (), report):
+            batch.append(pinned)
             if len(batch) == size or len(batch) + len(report.admitted) == limit:
                 report.add(writing.result() if writing else ())
-                writing, batch = self._admit(batch), []
+                writing, batch = self._admit([self._arrival(*each) for each in batch]), []
                 size = min(2 * size, self._config.batch_size)
                 if limit is not None:
                     report.add(writing.result())
@@ -91,8 +92,20 @@ class Ingest:
                     if len(report.admitted) >= limit:
                         break
         report.add(writing.result() if writing else ())
-        report.add(self._admit(batch).result() if batch else ())
+        if batch:
+            report.add(self._admit([self._arrival(*each) for each in batch]).result())
         return report
+
+    def look_at(self, entry: Entry, rehearsal: Rehearsal) -> PollReport:
+        """What a poll would make of this object once it has held still. Spends this `Ingest`."""
+        self.entrance = rehearsal
+        self._config = self._config.model_copy(update={"settle": 0, "max_files": None})
+        self._listing.entries = lambda: self._around(entry)
+        return self.poll()
+
+    def _around(self, entry: Entry) -> Iterable[Entry | Skipped]:
+        """The objects that have a say in this one's admission."""
+        return [entry]
 
     def _ready(self, candidates: Sequence[Candidate], report: PollReport) -> list[Candidate]:
         self._readiness.begin_poll({candidate.entry.key for candidate in candidates})
@@ -112,7 +125,7 @@ class Ingest:
     def _pinned(
         self, ready: Sequence[Candidate], report: PollReport
     ) -> Iterator[tuple[Version, Sighting]]:
-        store, retain = self.store, self._source.retain
+        store, retain = self.store, self._source.retain if self.entrance.retains else None
         largest = self._source.config.payload.max_bytes
         for entry, previous in ready:
             try:
@@ -137,6 +150,4 @@ class Ingest:
 
     def _admit(self, batch: list[Arrival]) -> Future[list[Admission]]:
         database, pipeline_id = self._database, self._source.pipeline_id
-        return database.start(
-            database.run(admissions.admit, pipeline_id, batch, clear=self._clears)
-        )
+        return database.start(database.run(self.entrance.admit, pipeline_id, batch, self._clears))

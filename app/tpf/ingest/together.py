@@ -1,16 +1,14 @@
 """Admits several objects as one input: a bundle of named members, or a batch of what is new."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from uuid import UUID
 
-from tpf.connectors.protocol import Entry
+from tpf.connectors.protocol import Entry, Skipped
 from tpf.ingest.identity import decode_objects, encode_objects
 from tpf.ingest.listing import Candidate, Listed
 from tpf.ingest.poll import Ingest, PollReport, Source
-from tpf.store import admissions
 from tpf.store.admissions import Arrival
 from tpf.store.database import Database
 
@@ -66,6 +64,9 @@ class BundleIngest(_Together):
         report.add(self._admit([bundle]).result())
         return report
 
+    def _around(self, entry: Entry) -> Iterable[Entry | Skipped]:
+        return self.store.list()
+
 
 class BatchIngest(_Together):
     """Each batch has a source key of its own, so that none replaces another's outputs."""
@@ -79,11 +80,11 @@ class BatchIngest(_Together):
                 ready = _hold(ready, "its batch waits for others to hold still", report)
         limit = self._config.max_files if limit is None else limit
         pinned = self._pinned(ready, report)
-        admit = partial(admissions.admit_together, clear=self._clears)
+        admit, pipeline_id = self.entrance.admit_together, self._source.pipeline_id
         # Under a cap, a page of duplicates must not keep what is new waiting.
         while not report.admitted and (page := list(islice(pinned, limit))):
             members = [self._arrival(*member) for member in page]
-            report.add(self._database.call(admit, self._source.pipeline_id, members, self._join))
+            report.add(self._database.call(admit, pipeline_id, members, self._join, self._clears))
         if report.admitted:
             report.settles_in = None
         return report

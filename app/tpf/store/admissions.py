@@ -4,7 +4,8 @@ It has a row for every identity ever admitted. A batch has one too, and each of 
 that names the batch's execution.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from enum import Enum
 from typing import NamedTuple
 from uuid import UUID
@@ -15,6 +16,15 @@ from tpf.store.hints import hint
 from tpf.store.ids import new_id
 from tpf.store.recovery import REOPEN
 from tpf.store.sightings import FORGOTTEN, REVISE, Seen
+
+REVIVE = """INSERT INTO tpf.executions
+        (id, pipeline_id, identity, source_key, generation, objects, body, created_at, fence)
+    SELECT execution_id, pipeline_id, identity, $2, generation, $3, $4, admitted_at,
+        (SELECT coalesce(max(fence) + 1, 0) FROM tpf.publications
+            WHERE execution_id = l.execution_id)
+    FROM tpf.ledger l WHERE identity = $1"""
+"""Makes the execution of a ledger row anew, from its identity, source key, objects and body. It
+keeps its date, which output keys may hold, and its fence passes that of its earlier outputs."""
 
 
 class Sighting(NamedTuple):
@@ -153,6 +163,14 @@ async def admit_together(
     return admissions
 
 
+@asynccontextmanager
+async def undone(tx: Tx) -> AsyncIterator[None]:
+    """Takes back what the block wrote."""
+    await tx.execute("SAVEPOINT rehearsal")
+    yield
+    await tx.execute("ROLLBACK TO rehearsal")
+
+
 async def _look_up(
     tx: Tx, pipeline_id: int, arrivals: Sequence[Arrival]
 ) -> tuple[dict[UUID, _Known], dict[str, Seen]]:
@@ -216,11 +234,7 @@ async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
         "UPDATE tpf.ledger SET outcome = NULL, source_key = $2 WHERE identity = $1", *arrival[:2]
     )
     await tx.execute(
-        """INSERT INTO tpf.executions
-            (id, pipeline_id, identity, source_key, generation, objects, body)
-        SELECT execution_id, pipeline_id, identity, $2, generation, $3, $4
-        FROM tpf.ledger WHERE identity = $1
-        ON CONFLICT (id) DO UPDATE SET
+        f"""{REVIVE} ON CONFLICT (id) DO UPDATE SET
             arrival = excluded.arrival, outdated = false, source_key = excluded.source_key,
             objects = excluded.objects, body = excluded.body""",
         *arrival[:4],

@@ -1,12 +1,12 @@
 import os
 import re
-from uuid import UUID
 
 import pytest
 
 from tests.support.toy import ids
 from tpf.connectors.filesystem import FilesystemStore
-from tpf.ingest.clearing import archive_key
+from tpf.connectors.protocol import Version
+from tpf.ingest.archive import copy_key
 from tpf.model.errors import ConfigError, Outage
 
 ARCHIVE = {"after": {"strategy": "archive", "prefix": "done/"}}
@@ -38,7 +38,9 @@ def waiting(project):
     ids=["extension", "none", "long"],
 )
 def test_an_archive_name_keeps_the_path_and_fits_a_file_system(name, expected):
-    assert archive_key("old/", name, 60, UUID(int=0)) == expected
+    found = copy_key("old/", name, Version(name, 1, 0, "etag"), 60, 0)
+
+    assert re.sub("Z-[0-9a-f]{8}", "Z-00000000", found) == expected
 
 
 def test_only_what_succeeded_is_archived_and_the_archive_is_no_input(project, toy):
