@@ -64,7 +64,7 @@ class FilesystemStore:
         return self._stager.stage(key, tag, content_type)
 
     def persist(self, staged: Sequence[Staged]) -> None:
-        self._root.sync([one.handle for one in staged if one.handle])
+        self._stager.persist(staged)
 
     def commit(self, writes: Sequence[tuple[Staged, Version | None]]) -> Sequence[Exception | None]:
         return self._committer.commit(writes)
@@ -85,7 +85,10 @@ class FilesystemStore:
             folder = os.path.dirname(folder)
         if not os.path.isdir(folder):
             raise Outage(f"{folder} is not a folder. Correct location.root.")
-        Stager(Root(folder)).stage("", "probe", None).abort()
+        stager = Stager(Root(folder))
+        staged = stager.stage("", "probe", None).finish({})
+        stager.persist([staged])
+        stager.discard(staged.handle)
         return []
 
     def close(self) -> None:

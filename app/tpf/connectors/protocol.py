@@ -51,8 +51,9 @@ class Staged:
 
     key: str
     handle: str | None
-    """Lets any process commit or discard it. None if it lives only in `data`."""
+    """Lets any process commit or discard it, once persisted. None if only this process can."""
     data: bytes | None = None
+    """What a store has yet to write."""
     content_type: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     key_is_fixed: bool = False
@@ -118,7 +119,7 @@ class Store(Protocol):
         tag alone is first described to `record`, which stores the note durably."""
 
     def persist(self, staged: Sequence[Staged]) -> None:
-        """Makes finished staging survive a power cut, in one go."""
+        """Makes finished staging survive a power cut, in one go. It comes before `commit`."""
 
     def commit(self, writes: Sequence[tuple[Staged, Version | None]]) -> Sequence[Exception | None]:
         """Makes each staged object visible, whole and durable at `staged.key`, if that key holds

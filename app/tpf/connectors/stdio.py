@@ -141,7 +141,7 @@ class StdioStore:
         return self._stager.stage(key, tag, content_type)
 
     def persist(self, staged: Sequence[Staged]) -> None:
-        self._spools.sync([one.handle for one in staged if one.handle])
+        self._stager.persist(staged)
 
     def commit(self, writes: Sequence[tuple[Staged, Version | None]]) -> Sequence[Exception | None]:
         output = int(os.environ.get("TPF_STDOUT_FD", 1))

@@ -232,3 +232,9 @@ class Plan:
     """What leaves the last step."""
     output: OutputPlan | None
     warnings: tuple[Problem, ...]
+
+    @property
+    def has_one_item(self) -> bool:
+        """Whether no step is ever given, or gives, more than one item."""
+        is_stream = self.input.form in (InputForm.RECORDS, InputForm.BATCHES)
+        return not is_stream and all(s.cardinality is Cardinality.ONE_TO_ONE for s in self.steps)

@@ -118,12 +118,10 @@ class _Writing:
         self.chunk = _CHUNK // (config.grouping.max_open_groups if layout.group_key else 1)
         self.lanes = Lanes(config.upload.num_part_workers)
         self.unfinished: set[Part] = set()
-        self._family = f"{target.name}{layout.suffix}:{target.template.period(publication.claim)}"
+        self._family = _enter_family(publication, target, layout.suffix)
         self._publisher = publisher
         self._publication = publication
         self._turn = Lock()
-        if target.keeps_objects and not publication.claim.outdated:
-            publication.families.append(self._family)
 
     def draft(self, group: str, part: int, own_type: str | None) -> Draft:
         layout, target, suffix = self.layout, self.layout.target, self.layout.suffix
@@ -207,6 +205,30 @@ def stage_groups(
             part.draft.abort()
         if overflow is not None:
             overflow.close()
+
+
+def stage_value(
+    publisher: Publisher, publication: Publication, target: Target, source: str, value: bytes | None
+) -> None:
+    """The short way for an output that is one value, or none, to be written as it is."""
+    family = _enter_family(publication, target)
+    if value is not None:
+        key = target.template.render(publication.claim, source, groupKey=source, part=1)
+        draft = publisher.draft(publication, target, key, family, _constants(target)[0])
+        try:
+            draft.items = 1
+            draft.write(value)
+            draft.finish({})
+        except BaseException:
+            draft.abort()
+            raise
+
+
+def _enter_family(publication: Publication, target: Target, suffix: str = "") -> str:
+    family = f"{target.name}{suffix}:{target.template.period(publication.claim)}"
+    if target.keeps_objects and not publication.claim.outdated:
+        publication.families.append(family)
+    return family
 
 
 def _overflow(shape: Shape) -> "Overflow":

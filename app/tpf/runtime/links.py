@@ -25,7 +25,7 @@ def attach(pipeline: "Pipeline") -> None:
     # Triggers write these chores, whatever the plan is today.
     pipeline.chores[REPORT] = ErrorSink(plan.name, plan.config.error_sink)
     pipeline.chores[branches.CHILD_ENDED] = partial(_children_ended, pipeline)
-    if (output := pipeline.output) is not None:
+    if (output := pipeline.output) is not None and not plan.has_one_item:
         pipeline.output = lambda stream, scope, publication, source: output(
             origins.recorded(stream, scope), scope, publication, source
         )

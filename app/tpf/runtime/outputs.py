@@ -6,8 +6,9 @@ from operator import attrgetter
 from typing import Any
 
 from tpf.flow.scope import INPUT, WHOLE_INPUT, Scope, Stream
+from tpf.formats.writing import open_writer, outer_compression
 from tpf.pipeline.plan import OutputPlan, Plan
-from tpf.publish.groups import Layout, stage_groups
+from tpf.publish.groups import Layout, stage_groups, stage_value
 from tpf.publish.publisher import Publisher
 from tpf.publish.renderers import Collected, Formatted, Renderer, Streamed, Write
 from tpf.publish.target import Publication
@@ -19,6 +20,14 @@ from tpf.store.database import Database
 def _field(name: str) -> Callable[[Any], object]:
     attribute = attrgetter(name)
     return lambda item: item[name] if isinstance(item, dict) else attribute(item)
+
+
+def _as_bytes(output: OutputPlan, item: bytes | str) -> bytes:
+    chunks: list[bytes] = []
+    writer = open_writer(output.target.payload, chunks.append)
+    writer.add(item)
+    writer.close()
+    return b"".join(chunks)
 
 
 class ObjectOutput:
@@ -35,6 +44,14 @@ class ObjectOutput:
         self._columns = [c for c in plan.result.classes if c not in (bytes, str, dict)]
         self._by = _field(by) if (by := output.target.grouping.by) else None
         self._mapper = None
+        options = output.target.payload
+        self._is_value = (
+            plan.has_one_item
+            and set(plan.result.classes) <= {bytes, str}
+            and options.charset == "utf-8"
+            and not (output.mapper or options.format or options.write_empty)
+            and not outer_compression(options)
+        )
         if (mapper := output.mapper) is not None:
             render = mapper.open_group or mapper.render
             assert render is not None
@@ -42,6 +59,19 @@ class ObjectOutput:
 
     def stage(self, stream: Stream, scope: Scope, publication: Publication, source: str) -> None:
         """`source` is the source key below its prefix."""
+        if self._is_value:
+            value = None
+            for _, item in stream:
+                value = item if type(item) is bytes else _as_bytes(self._output, item)
+            stage_value(self._publisher, publication, self._target, source, value)
+        else:
+            self._stage_groups(stream, scope, publication, source)
+        if self._output.rejects is not None:
+            self.stage_rejects(self._output.rejects, scope, publication, source)
+
+    def _stage_groups(
+        self, stream: Stream, scope: Scope, publication: Publication, source: str
+    ) -> None:
         group_key, options = self._by, self._output.target.payload
         context = partial(scope.context, len(self._plan.steps))
         if self._mapper is not None:
@@ -58,8 +88,6 @@ class ObjectOutput:
 
         layout = Layout(self._target, source, group_key, open_group, self._plan.result)
         stage_groups(self._publisher, publication, layout, stream)
-        if self._output.rejects is not None:
-            self.stage_rejects(self._output.rejects, scope, publication, source)
 
     def stage_rejects(
         self, rejects: OutputPlan, scope: Scope, publication: Publication, source: str

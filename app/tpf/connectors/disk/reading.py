@@ -23,6 +23,8 @@ class Reader:
     def __init__(self, root: Root, writers: Writers) -> None:
         self._root = root
         self._writers = writers
+        self._quietly = getattr(os, "O_NOATIME", 0)
+        """Spares a write to each file's inode, where the files are ours."""
 
     def stat(self, key: str) -> Entry | None:
         path = self._root.path(key)
@@ -94,8 +96,11 @@ class Reader:
 
     def _open(self, path: str) -> int:
         try:
-            return os.open(path, _READ | os.O_NOFOLLOW)
+            return os.open(path, _READ | os.O_NOFOLLOW | self._quietly)
         except OSError as error:
+            if error.errno == errno.EPERM and self._quietly:
+                self._quietly = 0
+                return self._open(path)
             if error.errno != errno.ELOOP or not self._root.holds(path):
                 raise
         return os.open(path, _READ)

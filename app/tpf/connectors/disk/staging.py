@@ -14,6 +14,7 @@ from tpf.connectors.protocol import STAGING_PREFIX, KeyTaken, Staged, StagingGon
 from tpf.model.errors import Outage, PermanentError, TpfError, VersionGone
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_SMALL = 8192
 
 
 @lru_cache(maxsize=64)
@@ -23,75 +24,102 @@ def _stem(tag: str) -> str:
 
 
 class FileUpload:
-    __slots__ = ("_descriptor", "_root", "_staged")
+    """A small output waits in memory for `Stager.persist`: files are created about twice as fast
+    in a run of their own as between steps."""
 
-    def __init__(self, root: Root, descriptor: int, staged: Staged) -> None:
-        self._root = root
-        self._descriptor = descriptor
+    __slots__ = ("_descriptor", "_staged", "_stager")
+
+    def __init__(self, stager: "Stager", staged: Staged) -> None:
+        self._stager = stager
+        self._descriptor = -1
         self._staged = staged
 
     def write(self, data: bytes) -> None:
+        staged = self._staged
+        if staged.data is not None:
+            data = staged.data + data
+            if len(data) <= _SMALL:
+                staged.data = data
+                return
+            self._descriptor, staged.data = self._stager.create(staged), None
         try:
             write_all(self._descriptor, data)
         except OSError as error:
-            raise self._root.write_error(self._staged.key, error) from None
+            raise self._stager.root.write_error(staged.key, error) from None
 
     def finish(self, metadata: Mapping[str, str]) -> Staged:
-        descriptor, self._descriptor = self._descriptor, -1
-        try:
-            os.close(descriptor)
-        except OSError as error:
-            raise self._root.write_error(self._staged.key, error) from None
+        if self._descriptor >= 0:
+            descriptor, self._descriptor = self._descriptor, -1
+            try:
+                os.close(descriptor)
+            except OSError as error:
+                raise self._stager.root.write_error(self._staged.key, error) from None
         self._staged.metadata = metadata
         return self._staged
 
     def abort(self) -> None:
-        if self._descriptor >= 0:
-            with suppress(TpfError):
-                self.finish({})
-        with suppress(OSError):
-            os.unlink(f"{self._root.slash}{self._staged.handle}")
+        with suppress(TpfError):
+            self.finish({})
+        with suppress(TpfError):
+            self._stager.discard(self._staged.handle)
 
 
 class Stager:
     """Creates and destroys staged files."""
 
     def __init__(self, root: Root, mode: int = 0o666) -> None:
-        self._root = root
+        self.root = root
         self._mode = mode
         self._unique = os.urandom(6).hex()
         self._numbers = itertools.count()
 
     def stage(self, key: str, tag: str, content_type: str | None) -> FileUpload:
-        root = self._root
         name = f"{_stem(tag)}{self._unique}{next(self._numbers)}"
+        return FileUpload(self, Staged(key, name, b"", content_type))
+
+    def create(self, staged: Staged) -> int:
+        path = f"{self.root.slash}{staged.handle}"
         try:
             try:
-                descriptor = os.open(root.slash + name, _CREATE, self._mode)
+                return os.open(path, _CREATE, self._mode)
             except FileNotFoundError:
-                root.create()
-                descriptor = os.open(root.slash + name, _CREATE, self._mode)
+                self.root.create()
+                return os.open(path, _CREATE, self._mode)
         except OSError as error:
-            raise root.outage("write to", error) from None
-        return FileUpload(root, descriptor, Staged(key, name, None, content_type))
+            raise self.root.outage("write to", error) from None
+
+    def persist(self, staged: Sequence[Staged]) -> None:
+        for one in staged:
+            if one.data is not None:
+                descriptor = self.create(one)
+                try:
+                    try:
+                        write_all(descriptor, one.data)
+                    finally:
+                        os.close(descriptor)
+                except OSError as error:
+                    self.discard(one.handle)
+                    raise self.root.write_error(one.key, error) from None
+                one.data = None
+        self.root.sync([one.handle for one in staged if one.handle])
 
     def discard(self, handle: str | None) -> None:
         try:
-            os.unlink(f"{self._root.slash}{handle}")
+            os.unlink(f"{self.root.slash}{handle}")
         except FileNotFoundError:
             pass
         except OSError as error:
-            raise self._root.outage("write to", error) from None
+            raise self.root.outage("write to", error) from None
 
     def sweep(self, tag: str, keep: Collection[str]) -> None:
         stem = _stem(tag)
         try:
-            with os.scandir(self._root.folder) as found:
+            with os.scandir(self.root.folder) as found:
                 left = {item.name for item in found if item.name.startswith(stem)}
         except FileNotFoundError:
             return
         except OSError as error:
-            raise self._root.outage("list", error) from None
+            raise self.root.outage("list", error) from None
         for name in left.difference(keep):
             self.discard(name)
 
