@@ -1,4 +1,4 @@
-"""What the service keeps: secrets, submitted bodies' digests, dropped replies and pruning."""
+"""What the service keeps: secrets, digests of bodies, dropped replies, pruning and timings."""
 
 from alembic import op
 
@@ -21,6 +21,7 @@ STATEMENTS = [
         gate_id integer NOT NULL
     )""",
     "CREATE INDEX pruned_units_by_gate ON tpf.pruned_units (gate_id, finished_at)",
+    "ALTER TABLE tpf.publications ADD reserved_at timestamptz NOT NULL DEFAULT now()",
 ]
 
 

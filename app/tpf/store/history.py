@@ -1,6 +1,5 @@
 """Finds executions by filter, newest first, a page at a time."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -21,13 +20,14 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
 from tpf.model.status import Status
+from tpf.store.accounts import like_pattern
 from tpf.store.database import Tx
 from tpf.store.schema import executions, ledger, pipelines
 
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _UUIDS = ARRAY(Uuid)
 _FEW = 2000
-_GLOB = re.compile(r"\\[*?]|.", re.DOTALL)
+_UNFINISHED = 20_000
 
 _e = executions.c
 SUMMARY = (
@@ -62,41 +62,82 @@ async def page(
     ids = [id_ for id_, name in names.items() if wanted.pipeline in (None, name)]
     if not ids:
         return []
-    # Each order is the one that an index has, since another index would slow every admission.
-    unfinished = bool(wanted.statuses) and Status.SUCCEEDED not in wanted.statuses
-    order = _e.arrival if unfinished else _e.id
-    query = select(*SUMMARY).order_by(order.desc()).limit(limit)
-    if before is not None:
-        query = query.where(order < before[unfinished])
-    if wanted.key is not None:
-        query = query.where(await _key_condition(tx, wanted.key, ids))
-    statuses = sorted({status.value for status in wanted.statuses})
-    if unfinished:
-        each = [query.where(_e.pipeline_id == i, _e.status == s) for i in ids for s in statuses]
-        merged = union_all(*each).subquery()
-        query = select(merged).order_by(merged.c.arrival.desc()).limit(limit)
+    listing = _Listing(ids, sorted({status.value for status in wanted.statuses}), before)
+    if wanted.key is None:
+        rows = await fetch(tx, listing.newest(limit))
     else:
-        query = query.where(
-            _e.pipeline_id == ids[0] if wanted.pipeline is not None else true(),
-            _e.status.in_(statuses) if statuses else true(),
-        )
-    return [{**row, "pipeline": names[row["pipeline_id"]]} for row in await fetch(tx, query)]
+        rows = await _search(tx, listing, like_pattern(wanted.key), limit)
+    return [{**row, "pipeline": names[row["pipeline_id"]]} for row in rows]
 
 
-async def _key_condition(tx: Tx, glob: str, pipeline_ids: Sequence[int]) -> ColumnElement[bool]:
-    """The ledger's index finds a rare key. A common one soon fills a page without it."""
-    parts = _GLOB.findall(glob)
-    pattern = "".join(
-        {"*": "%", "?": "_"}.get(part) or re.sub(r"[%_\\]", r"\\\g<0>", part[-1]) for part in parts
-    )
+class _Listing(NamedTuple):
+    """Each order is one that an index has, since another index would slow every admission."""
+
+    pipeline_ids: list[int]
+    statuses: list[str]
+    before: tuple[UUID, int] | None
+
+    @property
+    def unfinished(self) -> bool:
+        return bool(self.statuses) and Status.SUCCEEDED not in self.statuses
+
+    def newest(self, limit: int, *conditions: ColumnElement[bool]) -> Select[Any]:
+        ids, order = self.pipeline_ids, _e.arrival if self.unfinished else _e.id
+        query = select(*SUMMARY).where(*conditions).order_by(order.desc()).limit(limit)
+        if self.before is not None:
+            query = query.where(order < self.before[self.unfinished])
+        if not self.unfinished:
+            return query.where(
+                _e.pipeline_id == ids[0] if len(ids) == 1 else true(),
+                _e.status.in_(self.statuses) if self.statuses else true(),
+            )
+        each = [
+            query.where(_e.pipeline_id == i, _e.status == s) for i in ids for s in self.statuses
+        ]
+        merged = union_all(*each).subquery()
+        return select(merged).order_by(merged.c.arrival.desc()).limit(limit)
+
+
+async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[Record]:
+    """A common key soon fills a page. Any other is looked for in the ledger, whose rows are
+    narrower and which has an index on keys."""
     matches = _e.source_key.like(pattern)
-    known: Select[Any] = select(ledger.c.execution_id).where(
-        ledger.c.source_key.like(pattern), ledger.c.pipeline_id.in_(pipeline_ids)
+    if listing.unfinished:
+        counted = select(func.count()).select_from(listing.newest(_UNFINISHED).subquery())
+        if (await fetch(tx, counted))[0][0] == _UNFINISHED:
+            ids = await _admitted(tx, listing.pipeline_ids, pattern, None)
+            if len(ids) < _FEW:
+                matches &= _among(ids)
+        return await fetch(tx, listing.newest(limit, matches))
+    recent = listing.newest(_FEW).subquery()
+    query = select(recent).where(recent.c.source_key.like(pattern)).order_by(recent.c.id.desc())
+    if len(rows := await fetch(tx, query.limit(limit))) == limit:
+        return rows
+    rows, before = [], listing.before[0] if listing.before else None
+    while ids := await _admitted(tx, listing.pipeline_ids, pattern, before):
+        rows += await fetch(tx, listing.newest(limit - len(rows), matches, _among(ids)))
+        if len(rows) == limit or len(ids) < _FEW:
+            break
+        before = ids[-1]
+    return rows
+
+
+async def _admitted(
+    tx: Tx, pipeline_ids: Sequence[int], pattern: str, before: UUID | None
+) -> list[UUID]:
+    """The newest few executions that admitted such a key, and that are still stored."""
+    c = ledger.c
+    query = select(c.execution_id).where(
+        c.source_key.like(pattern),
+        c.pipeline_id.in_(pipeline_ids),
+        c.outcome.is_(None),
+        c.execution_id < before if before else true(),
     )
-    if len(found := await fetch(tx, known.limit(_FEW))) == _FEW:
-        return matches
-    ids = literal([row[0] for row in found], type_=_UUIDS)
-    return (_e.id == func.any(ids)) & matches
+    return [row[0] for row in await fetch(tx, query.order_by(c.execution_id.desc()).limit(_FEW))]
+
+
+def _among(ids: list[UUID]) -> ColumnElement[bool]:
+    return _e.id == func.any(literal(ids, type_=_UUIDS))
 
 
 async def one(tx: Tx, execution_id: UUID) -> Record | None:

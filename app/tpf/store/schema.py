@@ -211,6 +211,7 @@ publications = _table(
     content_type=_Optional(Text),
     metadata=_Optional(JSONB),
     displaced_by=_Optional(Text),
+    reserved_at=_MOMENT,
 )
 
 staging_notes = _table(
