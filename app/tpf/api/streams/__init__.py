@@ -1,0 +1,1 @@
+"""Streaming entry: one core, and its NDJSON and gRPC forms."""
