@@ -9,12 +9,15 @@ from tpf.model.interaction import Request
 from tpf.pipeline.await_plans import TRANSPORT_ENTRY_POINTS
 from tpf.pipeline.config.awaits import TransportConfig
 from tpf.pipeline.plan import StepPlan
+from tpf.runtime import brokers
 from tpf.runtime.completion import Completions, Receipt
 from tpf.runtime.registration import Registered
 from tpf.runtime.worker_context import WorkerContext
 from tpf.transports.envelope import COMPLETION_PATH, envelope
 from tpf.transports.interaction_api import InteractionApiTransport
+from tpf.transports.mailbox import Mailbox, Settle
 from tpf.transports.protocol import Transport
+from tpf.transports.resending import Resending
 from tpf.transports.tokens import Tokens
 
 _FIRST_RESEND = 0.5
@@ -33,6 +36,11 @@ class Binding:
     not if it raises `Outage` or a receipt is `UNAVAILABLE`."""
     attempts: int | None
     first_wait: float
+    settle: Settle
+    """`complete` for many messages, with what a broker's consumer is to do with each."""
+
+    def mailbox(self) -> Mailbox:
+        return Mailbox(self.settle, {"pipeline": self.pipeline, "step": self.step})
 
 
 def open_transport(worker: WorkerContext, pipeline: Registered, step: StepPlan) -> Transport:
@@ -46,14 +54,16 @@ def open_transport(worker: WorkerContext, pipeline: Registered, step: StepPlan) 
     if settings.public_url and config.type not in ("kafka", "sqs"):
         callback = settings.public_url + COMPLETION_PATH
     limited = step.config.retry is not None and "attempts" in step.config.retry.model_fields_set
+    completions = Completions(worker.database, [pipeline], tokens)
     binding = Binding(
         pipeline.plan.name,
         step.name,
         config,
         partial(envelope, tokens, step.name, callback),
-        Completions(worker.database, [pipeline], tokens).complete_message,
+        completions.complete_message,
         retry.attempts if limited else None,
         retry.backoff if "backoff" in retry.model_fields_set else _FIRST_RESEND,
+        partial(brokers.settle, worker.database, completions, set(pipeline.gates.values())),
     )
     return _factory(config.type)(binding)
 
@@ -71,7 +81,31 @@ def _webhook(binding: Binding) -> Transport:
     )
 
 
-_BUILT_IN: dict[str, Callable[[Binding], Transport]] = {"webhook": _webhook}
+def _kafka(binding: Binding) -> Transport:
+    try:
+        from tpf.transports.kafka import KafkaTransport
+    except ModuleNotFoundError:
+        raise UsageError(
+            "The kafka transport needs the extra tpf-pipeline[kafka]. Install tpf again with it."
+        ) from None
+    config, resending = binding.config, Resending(binding.attempts, binding.first_wait)
+    topics = (str(config.request.topic), str(config.response.topic))
+    return KafkaTransport(topics, config.config, binding.envelope, binding.mailbox(), resending)
+
+
+def _sqs(binding: Binding) -> Transport:
+    from tpf.transports.sqs import SqsTransport
+
+    config, resending = binding.config, Resending(binding.attempts, binding.first_wait)
+    queues = (str(config.request.queue_url), str(config.response.queue_url))
+    return SqsTransport(queues, config.config, binding.envelope, binding.mailbox(), resending)
+
+
+_BUILT_IN: dict[str, Callable[[Binding], Transport]] = {
+    "webhook": _webhook,
+    "kafka": _kafka,
+    "sqs": _sqs,
+}
 
 
 def _factory(kind: str) -> Callable[[Binding], Transport]:
