@@ -44,6 +44,7 @@ STATEMENTS = [
         PRIMARY KEY (key, pipeline_id)
     )""",
     "CREATE SEQUENCE tpf.arrivals",
+    # The low fill factor keeps the update that reserves outputs on its page, and out of the indexes.
     """CREATE TABLE tpf.executions (
         id uuid PRIMARY KEY,
         identity uuid NOT NULL,
@@ -74,7 +75,7 @@ STATEMENTS = [
         error_step text,
         started_at timestamptz,
         finished_at timestamptz
-    ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01)""",
+    ) WITH (fillfactor = 40, autovacuum_vacuum_scale_factor = 0.01)""",
     """CREATE INDEX executions_unfinished ON tpf.executions (pipeline_id, status, arrival)
         WHERE status <> 'SUCCEEDED'""",
     "CREATE INDEX executions_due ON tpf.executions (due_at) WHERE due_at IS NOT NULL",

@@ -22,7 +22,11 @@ from tpf.workers.node import Node, Stop
 
 
 async def serve_until_stopped(
-    launched: Launch, roles: set[str], listener: socket.socket, accept_changes: bool
+    launched: Launch,
+    roles: set[str],
+    listener: socket.socket,
+    accept_changes: bool,
+    grpc_port: int | None = None,
 ) -> None:
     stop, settings, url = Stop(), launched.settings, url_of(listener)
     modules = ["health"]
@@ -43,6 +47,11 @@ async def serve_until_stopped(
         hints = Hints(node.database)
         app.state.service = service = Service(settings, node.database, node.pipelines, hints)
         async with AsyncExitStack() as working:
+            if grpc_port is not None:
+                from tpf.api.streams.grpc_server import serving_grpc
+
+                host = listener.getsockname()[0]
+                await working.enter_async_context(serving_grpc(service, host, grpc_port))
             if "worker" in roles:
                 block = node.working(launched.children, launched.spawn, stop, "info")
                 supervisor = await working.enter_async_context(block)

@@ -132,7 +132,7 @@ class Run:
         else:
             ending = await self._ending_of(scope.failure, totals)
         if ending is not None and await pipeline.endings.submit(ending):
-            report(pipeline.plan, scope, ending)
+            report(pipeline.plan, [(scope, ending)])
             if ending.wait is not None:
                 pipeline.worker.hints.fire("due")
 
@@ -207,10 +207,9 @@ async def conclude_plain(pipeline: Pipeline, runs: Sequence[Run]) -> list[Run]:
     succeeded += [(run, None) for run, _ in compress(publishing, done)]
     endings = [Ending(*run.claim[:2], Status.SUCCEEDED, totals) for run, totals in succeeded]
     recorded = await pipeline.endings.submit_all(endings)
-    for (run, _), ending, stood in zip(succeeded, endings, recorded, strict=True):
-        if isinstance(stood, Exception):
-            raise stood
-        if stood:
-            report(pipeline.plan, run.scope, ending)
+    if errors := [stood for stood in recorded if isinstance(stood, Exception)]:
+        raise errors[0]
+    scopes = [run.scope for run, _ in succeeded]
+    report(pipeline.plan, list(compress(zip(scopes, endings, strict=True), recorded)))
     ended = {run for run, _ in succeeded}
     return [run for run in runs if run not in ended]

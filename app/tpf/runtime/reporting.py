@@ -1,6 +1,7 @@
 """Logs, counts and traces how a run ended."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from tpf.flow.scope import Scope
@@ -11,38 +12,38 @@ from tpf.store.claims import Ending
 from tpf.telemetry import logs, metrics, spans
 
 
-def report(plan: Plan, scope: Scope, ending: Ending) -> None:
-    for step, totals in zip(plan.steps, scope.totals, strict=False):
-        if totals.seconds:
-            metrics.observe(
-                "step_duration_seconds", totals.seconds, pipeline=plan.name, step=step.name
-            )
-    if ending.wait is None and (rejected := sum([totals.rejected for totals in scope.totals])):
-        metrics.count("rejected_items", rejected, pipeline=plan.name)
-    if spans.ENABLED:
-        _trace(plan, scope, ending)
-    error = scope.failure.error if scope.failure else None
-    report_ending(plan.name, scope.claim.source_key, ending, error)
+def report(plan: Plan, ended: Sequence[tuple[Scope, Ending]]) -> None:
+    name, successes = plan.name, []
+    for index, step in enumerate(plan.steps):
+        for scope, _ in ended:
+            if seconds := scope.totals[index].seconds:
+                metrics.observe("step_duration_seconds", seconds, pipeline=name, step=step.name)
+    final = [scope for scope, ending in ended if ending.wait is None]
+    if rejected := sum([totals.rejected for scope in final for totals in scope.totals]):
+        metrics.count("rejected_items", rejected, pipeline=name)
+    for scope, ending in ended:
+        if spans.ENABLED:
+            _trace(plan, scope, ending)
+        if ending.status is Status.SUCCEEDED:
+            successes.append({"execution_id": str(ending.id), "source_key": scope.claim.source_key})
+        else:
+            error = scope.failure.error if scope.failure else None
+            report_ending(name, scope.claim.source_key, ending, error)
+    if successes:
+        metrics.count("executions_ended", len(successes), pipeline=name, status=Status.SUCCEEDED)
+        logs.info_each("execution.succeeded", {"pipeline": name}, successes)
 
 
 def report_ending(
     pipeline: str, source_key: str, ending: Ending, error: BaseException | None = None
 ) -> None:
-    """On the event loop."""
+    """For a run that did not succeed."""
     status, execution_id = ending.status, str(ending.id)
     retrying = status is Status.WAIT_RETRY
     if retrying:
         metrics.count("execution_retries", pipeline=pipeline, reason=ending.error_code or "")
     else:
         metrics.count("executions_ended", pipeline=pipeline, status=status)
-    if status is Status.SUCCEEDED:
-        logs.gather(
-            "execution.succeeded",
-            pipeline=pipeline,
-            execution_id=execution_id,
-            source_key=source_key,
-        )
-        return
     fields: dict[str, Any] = {"code": ending.error_code}
     if ending.error_step:
         fields["step"] = ending.error_step

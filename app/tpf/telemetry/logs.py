@@ -10,7 +10,7 @@ import logging
 import select
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -24,7 +24,6 @@ Event = dict[str, Any]
 
 _format: str | None = None
 _serving = True
-_gathered: list[str] = []
 
 
 def configure(log_format: str | None, level: str = "info") -> None:
@@ -53,25 +52,19 @@ def error(event: str, **fields: Any) -> None:
     _write(_line("error", event, _discreet(fields)))
 
 
-def gather(event: str, **fields: Any) -> None:
-    """`info` for a burst on the event loop, where a write per line would give up the GIL."""
-    if _serving:
-        if not _gathered:
-            import asyncio
-
-            asyncio.get_running_loop().call_soon(_write_gathered)
-        _gathered.append(_line("info", event, fields))
-
-
-def _write_gathered() -> None:
-    block = ""
-    for line in _gathered:
+def info_each(event: str, shared: Event, each: Iterable[Event]) -> None:
+    """`info` for a burst, where a clock reading and a write per line would add up."""
+    if not _serving:
+        return
+    render, block = _renderer(), ""
+    head = {"timestamp": datetime.now(UTC).isoformat(), "level": "info", "event": event, **shared}
+    for fields in each:
+        line = render(head | fields) + "\n"
         # Several processes share stderr, and a pipe keeps only short writes whole.
         if len(block) + len(line) > select.PIPE_BUF:
             _write(block)
             block = ""
         block += line
-    _gathered.clear()
     _write(block)
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Collection, Iterator
 from time import monotonic
 
@@ -15,7 +14,6 @@ _CHECK_SECONDS = 0.002
 _MANY_PATHS = 16
 """From here on one syncfs beats an fsync each, though it flushes other programs' writes too."""
 _NO_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN}
-_is_plain = re.compile(r"(?:[^./\0][^/\0]*/)*[^./\0][^/\0]*").fullmatch
 
 
 def folders_of(key: str) -> Iterator[str]:
@@ -34,7 +32,9 @@ class Root:
 
     def check(self, key: str) -> None:
         """Refuses a key that cannot name a file below the root."""
-        if len(key) <= _LONGEST_NAME and key.isascii() and _is_plain(key):
+        parts = f"/{key}/"
+        is_odd = "/." in parts or "//" in parts or "\0" in key
+        if not is_odd and len(key) <= _LONGEST_NAME and key.isascii():
             return
         for name in key.split("/"):
             if name in ("", ".", "..") or "\0" in name:
