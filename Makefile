@@ -6,6 +6,7 @@ INTERPRETER := $(if $(wildcard .venv/bin/python),,--python $(PYTHON))
 SYNC := $(UV) sync --quiet --locked --inexact --system-certs $(INTERPRETER)
 BIN := .venv/bin
 
+unexport PYTHONDONTWRITEBYTECODE
 export UV_PROJECT_ENVIRONMENT := .venv
 export UV_CACHE_DIR ?= $(CURDIR)/.tools/cache
 unexport VIRTUAL_ENV

@@ -64,8 +64,8 @@ async def bury(
 ) -> list[tuple[Claim, Ending]]:
     """An execution that was running when its process crashed becomes a suspect, and from then on
     runs apart from other suspects. A suspect is charged for a crash only if it ran alone."""
-    if not death.clean:
-        await leases.resend_lost(tx, lease, crashed=death.cause is not None)
+    # Also after a clean end: the answer that gave it some requests may have been lost.
+    await leases.resend_lost(tx, lease, crashed=death.cause is not None)
     held = await leases.dismiss(tx, lease) or []
     running = {watch.execution_id for watch in death.running} if death.cause else set()
     newcomer = any(claim.id in running and not claim.suspect for claim in held)

@@ -44,7 +44,7 @@ STATEMENTS = [
         PRIMARY KEY (key, pipeline_id)
     )""",
     "CREATE SEQUENCE tpf.arrivals",
-    # The low fill factor keeps the update that reserves outputs on its page, and out of the indexes.
+    # The low fill factor keeps the update that reserves outputs on its page, out of the indexes.
     """CREATE TABLE tpf.executions (
         id uuid PRIMARY KEY,
         identity uuid NOT NULL,

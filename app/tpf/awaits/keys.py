@@ -137,7 +137,8 @@ class Keys:
         keep_for = self._rule.keep_for
         expired = keep_for is not None and (known.reply_age or 0) > keep_for
         if expired and not own_execution and not known.is_live:
-            return Match.REPLACE
+            # Another unit may still list the key, and a new edition would fail it.
+            return Match.ASK_AGAIN if known.request == item.payload else Match.REPLACE
         if known.request != item.payload:
             self._refuse_if_different(item, known, own_unit)
         if own_unit:

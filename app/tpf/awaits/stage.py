@@ -48,6 +48,8 @@ def cross(gate: Gate, upstream: Stream, scope: Scope) -> Stream:
 def resume(gate: Gate, unit: units.Unit, scope: Scope) -> Stream:
     """The replies of a unit that an earlier run sealed."""
     try:
+        if (emits := gate.step.config.on_timeout == "emit") != unit.emits_timeouts:
+            gate.database.call(units.set_emits_timeouts, scope.claim, unit, emits)
         if unit.shared or unit.reopened != scope.claim.reopened:
             shared = gate.database.call(units.review, scope.claim, unit)
             gate.dispatcher.wake()

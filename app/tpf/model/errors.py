@@ -39,8 +39,9 @@ class RetryAfter(TpfError):
     code = "RETRY_AFTER"
 
     def __init__(self, seconds: float, message: str = "") -> None:
-        super().__init__(message or f"Asked to wait {seconds:g} s.")
-        self.seconds = seconds
+        # Checked here, where a bad value fails its step and not the write that stores it.
+        self.seconds = min(max(0.0, float(seconds)), 10 * 365 * 86400.0)
+        super().__init__(message or f"Asked to wait {self.seconds:g} s.")
 
 
 class Outage(TpfError):

@@ -58,7 +58,7 @@ def ending_of(plan: Plan, claim: Claim, failure: Failure, totals: str | None = N
     if isinstance(error, Outage | NotReady):
         code, wait = Outage.code, backoff(0.25, claim.outages, LONGEST_OUTAGE_WAIT)
     elif isinstance(error, RetryAfter):
-        wait = min(max(float(error.seconds), 0), 10 * 365 * 86400.0)
+        wait = error.seconds
     elif isinstance(error, ValidationError | UnicodeDecodeError):
         status, code, uses_attempt = Status.FAILED, "INVALID_DATA", True
     elif isinstance(error, PermanentError) or claim.failures + 1 >= retry.attempts:

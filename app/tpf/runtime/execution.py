@@ -1,5 +1,6 @@
 """One run of one execution: its steps on a thread, then its ending on the event loop."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
@@ -105,8 +106,29 @@ class Run:
         found = await units.keep_sealed(tx, self.claim, list(place_of))
         last = max(found, key=lambda unit: place_of[unit.gate_id], default=None)
         index, follows_step = place_of[last.gate_id] if last else (INPUT, False)
+        if last is not None:
+            last = await self._follow_edit(tx, last, index, follows_step)
         await journal.erase_from(tx, self.claim.id, index + follows_step)
         return last
+
+    async def _follow_edit(
+        self, tx: Tx, unit: units.Unit, index: int, follows_step: bool
+    ) -> units.Unit:
+        """Rejects are stored by their step's index, which an edit may have changed since the seal.
+        Those of a step that is gone count as the input's."""
+        scope, names = self.scope, self.pipeline.step_names
+        stored = json.loads(unit.totals or "[]")[1:]
+        if [row[0] for row in stored] == names[: index + 1]:
+            return unit
+        places = {name: place for place, name in enumerate(names[: index + follows_step])}
+        past = stored if follows_step else stored[:-1]
+        moves = [INPUT, *(places.get(row[0], INPUT) for row in past)]
+        await journal.move_rejects(tx, self.claim.id, moves)
+        kept = [row for row in stored if row[0] in places or row is stored[-1]]
+        scope.restore_totals(json.dumps([json.loads(unit.totals or "[]")[0], *kept]))
+        scope.totals[INPUT].rejected += sum(row[3] for row in past if row[0] not in places)
+        await units.set_totals(tx, unit.id, totals := scope.totals_json(index + 1))
+        return unit._replace(totals=totals)
 
     async def conclude(self) -> None:
         """Publishes and records the outcome. Waits out any outage of the database."""

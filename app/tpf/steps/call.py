@@ -62,6 +62,8 @@ class Call:
     def resume(self) -> None:
         if self._scope.failure is not None:
             raise Interrupted
+        if self._since is not None:
+            self.pause()
         current_context.set(self.context)
         self._since = monotonic()
         if self._timeout is not None:

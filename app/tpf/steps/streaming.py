@@ -1,13 +1,14 @@
 """Runs the steps that take a stream, give one, or both."""
 
+from asyncio import CancelledError
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from inspect import isawaitable
-from typing import Any
+from typing import Any, Self
 
-from tpf.flow.bridges import drain, drain_async, pour, produced_by_task, produced_by_thread
+from tpf.flow.bridges import drain, pour, produced_by_task, produced_by_thread
 from tpf.flow.channel import Channel
 from tpf.flow.scope import MANY_RECORDS, Stream
 from tpf.flow.spool import PAGE, Spool
@@ -154,29 +155,58 @@ def gather(
     yield from ((origin, item, True) for origin, item in upstream if not enters(item))
 
 
+class _Incoming:
+    """An async step's input. Unlike a generator, it goes on after a wait for it is cancelled."""
+
+    def __init__(
+        self, inputs: Channel[tuple[int, Any]], results: Channel[Result], enters: Enters, call: Call
+    ) -> None:
+        self._inputs = inputs
+        self._results = results
+        self._enters = enters
+        self._call = call
+        self._chunk: deque[tuple[int, Any]] = deque()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        self._call.pause()
+        try:
+            entry = await self.take()
+        except CancelledError:
+            self._call.resume()
+            raise
+        self._call.origin = entry[0] if entry else MANY_RECORDS
+        self._call.resume()
+        if entry is None:
+            raise StopAsyncIteration
+        return entry[1]
+
+    async def aclose(self) -> None:
+        """The steps before it still run to their end."""
+
+    async def take(self) -> tuple[int, Any] | None:
+        """The step's next item. Those of other types go on meanwhile."""
+        while True:
+            if not self._chunk:
+                self._chunk.extend(await self._inputs.take_async())
+                if not self._chunk:
+                    return None
+            entry = self._chunk.popleft()
+            if self._enters(entry[1]):
+                return entry
+            await self._results.put_async((*entry, True))
+
+
 def gather_async(
     upstream: Stream, enters: Enters, service: Bound, call: Call, many: bool
 ) -> Results:
     async def produce(results: Channel[Result]) -> None:
-        incoming = drain_async(inputs)
-
-        async def items() -> AsyncIterator[Any]:
-            call.pause()
-            async for origin, item in incoming:
-                if not enters(item):
-                    await results.put_async((origin, item, True))
-                    continue
-                call.origin = origin
-                call.resume()
-                yield item
-                call.pause()
-            call.origin = MANY_RECORDS
-            call.resume()
-
-        await _put_results(service, call, items(), many, MANY_RECORDS, results)
-        async for origin, item in incoming:
-            if not enters(item):
-                await results.put_async((origin, item, True))
+        incoming = _Incoming(inputs, results, enters, call)
+        await _put_results(service, call, incoming, many, MANY_RECORDS, results)
+        while await incoming.take():
+            pass
 
     with (
         produced_by_thread(partial(pour, upstream)) as inputs,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tpf.store import clearing, sightings, tallies
+from tpf.store.claims import LEAVE_RUNNING
 from tpf.store.database import Tx, insert_rows
 from tpf.store.hints import hint
 from tpf.store.ids import new_id
@@ -244,6 +245,13 @@ async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
         AND (status IN ('SUCCEEDED', 'SUPERSEDED') OR error_code = 'SOURCE_GONE')""",
         execution_id,
     )
+    # A run under way would publish as the earlier version that it was when it was claimed.
+    if await tx.fetchval(
+        f"""UPDATE tpf.executions e SET {LEAVE_RUNNING}, status = 'QUEUED'
+        WHERE id = $1 AND status || '' = 'RUNNING' AND publishing IS NULL RETURNING true""",
+        execution_id,
+    ):
+        await hint(tx, "cancel")
 
 
 async def forget(tx: Tx, pipeline_id: int, keys: Sequence[str]) -> None:

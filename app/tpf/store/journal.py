@@ -23,6 +23,21 @@ async def erase_from(tx: Tx, execution_id: UUID, step: int) -> None:
     )
 
 
+async def move_rejects(tx: Tx, execution_id: UUID, places: Sequence[int]) -> None:
+    """`places` has each step's new index, the input's first. Later steps' rejects are removed."""
+    await tx.execute(
+        """WITH old AS (
+            DELETE FROM tpf.items WHERE execution_id = $1 AND kind = 'reject'
+            RETURNING *, ($2::int[])[step + 2] AS place
+        ) INSERT INTO tpf.items (execution_id, kind, step, position, origin, payload, reason)
+        SELECT execution_id, kind, place,
+            row_number() OVER (PARTITION BY place ORDER BY step, position), origin, payload, reason
+        FROM old WHERE place IS NOT NULL""",
+        execution_id,
+        places,
+    )
+
+
 async def page(
     tx: Tx, execution_id: UUID, kind: str, after: tuple[int, int] = (-2, 0), limit: int = 500
 ) -> list[Kept]:

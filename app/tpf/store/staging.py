@@ -27,7 +27,8 @@ async def forget(tx: Tx, note_ids: Sequence[int]) -> None:
 async def left_by(
     tx: Tx, worker_id: UUID, pipeline_id: int, target: str
 ) -> tuple[dict[int, str], set[str]]:
-    """The worker's notes by id, and the handles that unfinished publications still need."""
+    """The worker's notes by id, and the handles that unfinished publications still need: those of
+    every pipeline and target, since they may share a folder."""
     notes = await tx.fetch(
         """SELECT id, note FROM tpf.staging_notes
         WHERE worker_id = $1 AND pipeline_id = $2 AND target = $3 ORDER BY id""",
@@ -38,9 +39,8 @@ async def left_by(
     handles = await tx.fetch(
         """SELECT p.handle FROM tpf.executions e
         JOIN tpf.publications p ON p.execution_id = e.id AND p.round = e.publishing
-        WHERE e.pipeline_id = $1 AND e.status IN ('QUEUED', 'RUNNING', 'WAIT_RETRY', 'FAILED')
-            AND e.publishing IS NOT NULL AND p.target = $2 AND p.handle IS NOT NULL""",
-        pipeline_id,
-        target,
+        WHERE e.pipeline_id = ANY(ARRAY(SELECT id FROM tpf.pipelines))
+            AND e.status IN ('QUEUED', 'RUNNING', 'WAIT_RETRY', 'FAILED')
+            AND e.publishing IS NOT NULL AND p.handle IS NOT NULL"""
     )
     return {row[0]: row[1] for row in notes}, {row[0] for row in handles}

@@ -44,6 +44,7 @@ class Unit(NamedTuple):
     unsent: int
     in_flight: int
     totals: str | None
+    emits_timeouts: bool
 
 
 class Crossing(NamedTuple):
@@ -109,6 +110,13 @@ async def keep_sealed(tx: Tx, claim: Claim, gate_ids: Sequence[int]) -> list[Uni
     return list(map(Unit._make, rows))
 
 
+async def set_emits_timeouts(tx: Tx, claim: Claim, unit: Unit, emits: bool) -> None:
+    await lock_gate(tx, unit.gate_id)
+    await hold(tx, claim)
+    await tx.execute("UPDATE tpf.units SET emits_timeouts = $2 WHERE id = $1", unit.id, emits)
+    await hint(tx, f"gate:{unit.gate_id}")
+
+
 async def has_sent(tx: Tx, execution_id: UUID) -> bool:
     query = "SELECT bool_or(has_sent) FROM tpf.units WHERE execution_id = $1"
     return bool(await tx.fetchval(query, execution_id))
@@ -140,6 +148,10 @@ async def seal(tx: Tx, claim: Claim, gate_id: int, unit_id: int, totals: str) ->
         totals,
     )
     await hint(tx, f"gate:{gate_id}")
+
+
+async def set_totals(tx: Tx, unit_id: int, totals: str) -> None:
+    await tx.execute("UPDATE tpf.units SET totals = $2 WHERE id = $1", unit_id, totals)
 
 
 async def read(tx: Tx, unit_id: int, after: int, limit: int) -> tuple[Unit, list[Crossing]]:

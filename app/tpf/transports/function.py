@@ -8,8 +8,8 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from tpf.flow.bridges import threads, user_loop
-from tpf.model.backoff import backoff
-from tpf.model.errors import PermanentError, Reject, RetryAfter
+from tpf.model.backoff import LONGEST_OUTAGE_WAIT, backoff
+from tpf.model.errors import NotReady, Outage, PermanentError, Reject, RetryAfter
 from tpf.model.interaction import Outcome, Reply, Request, Unsent
 from tpf.model.text import describe
 from tpf.transports.protocol import Report
@@ -79,6 +79,9 @@ class FunctionTransport:
             return Reply(request.key, None, message)
         if isinstance(error, RetryAfter):
             return Unsent(request.key, message, error.seconds, uses_attempt=False)
+        if isinstance(error, Outage | NotReady):
+            wait = backoff(0.25, request.sends - 1, LONGEST_OUTAGE_WAIT)
+            return Unsent(request.key, message, wait, uses_attempt=False)
         last = request.failures + 1 >= self._attempts
         if last or isinstance(error, PermanentError | ValidationError):
             return Unsent(request.key, message, None)
