@@ -20,6 +20,33 @@ from tpf.workers.lanes import TICK, Lanes
 _MOST_HELD = 3000
 _LARGEST_CLAIM = 1000
 _HOARDED_SECONDS = 1.0
+_QUICK_REWIND = 0.25
+_REWIND_PAUSE = 10
+
+
+class _Cursor:
+    """Where a pipeline's queue is read from. While a long transaction elsewhere holds up vacuum,
+    the head of the queue fills with dead rows, so a slow look at it is not soon repeated."""
+
+    def __init__(self) -> None:
+        self.stale = False
+        """Whether something older than the last claim may be queued."""
+        self._after = 0
+        self._started = self._rest_until = 0.0
+
+    def start(self, *, rewind: bool) -> int:
+        self._started = monotonic()
+        if rewind or (self.stale and self._started >= self._rest_until):
+            self.stale = False
+            return 0
+        return self._after
+
+    def end(self, after: int, claimed: Sequence[Claim]) -> None:
+        if claimed:
+            self._after = claimed[-1].arrival
+        took = monotonic() - self._started
+        if not after and took > _QUICK_REWIND:
+            self._rest_until = monotonic() + min(took * _REWIND_PAUSE, 30)
 
 
 class Executor:
@@ -34,6 +61,7 @@ class Executor:
         self._held: dict[tuple[UUID, int], Run] = {}
         self._queued = set(self._ids)
         """The pipelines that may have queued executions."""
+        self._cursors = {pipeline_id: _Cursor() for pipeline_id in self._ids}
         self._has_suspect = False
         self._stopping = False
         self._unsure = False
@@ -42,6 +70,7 @@ class Executor:
         self._last_claim = 0.0
         for pipeline_id in self._ids:
             worker.hints.on(f"work:{pipeline_id}", partial(self._note_work, pipeline_id))
+            worker.hints.on(f"arrived:{pipeline_id}", partial(self._note_arrival, pipeline_id))
         worker.hints.on("due", self._note_due)
         worker.hints.on("cancel", self._note_cancel)
 
@@ -69,6 +98,10 @@ class Executor:
         return min(self._lanes.room(), _MOST_HELD - len(self._held), _LARGEST_CLAIM)
 
     def _note_work(self, pipeline_id: int) -> None:
+        self._cursors[pipeline_id].stale = True
+        self._note_arrival(pipeline_id)
+
+    def _note_arrival(self, pipeline_id: int) -> None:
         self._queued.add(pipeline_id)
         self._may_claim.set()
 
@@ -103,7 +136,8 @@ class Executor:
         self._next_look = monotonic() + interval
         if (wait := await self._database.run(claims.queue_due, self._ids)) is not None:
             self._next_look = min(self._next_look, monotonic() + max(wait, 0.01))
-        self._queued.update(self._ids)
+        for pipeline_id in self._ids:
+            self._note_work(pipeline_id)
         self._cancelled |= self._database.pooled
         if self._lanes.waiting and monotonic() - self._last_claim > _HOARDED_SECONDS:
             await self._give_back(self._lanes.take_back())
@@ -118,7 +152,8 @@ class Executor:
                 continue
             share = max(1, room // len(self._queued))
             self._queued.discard(pipeline.id)
-            config = pipeline.plan.config
+            config, cursor = pipeline.plan.config, self._cursors[pipeline.id]
+            after = cursor.start(rewind=config.order == "arrival")
             claimed = await self._database.run(
                 claims.claim,
                 self._worker.id,
@@ -127,8 +162,10 @@ class Executor:
                 suspects=not self._has_suspect,
                 max_running=config.max_running,
                 in_order=config.order == "arrival",
+                after=after,
                 only=pipeline.only,
             )
+            cursor.end(after, claimed)
             if len(claimed) == share or any(claim.suspect for claim in claimed):
                 self._queued.add(pipeline.id)
             if claimed:
@@ -157,11 +194,12 @@ class Executor:
             del self._held[run.claim[:2]]
             if run.claim.suspect:
                 self._has_suspect = False
-                self._queued.update(self._ids)
+                for pipeline_id in self._ids:
+                    self._note_work(pipeline_id)
         for pipeline in {run.pipeline for run in runs}:
             config = pipeline.plan.config
             if config.max_running is not None or config.order == "arrival":
-                self._queued.add(pipeline.id)
+                self._note_work(pipeline.id)
         if self._queued:
             self._may_claim.set()
 

@@ -15,7 +15,8 @@ _CHECK_SECONDS = 10
 
 
 async def hint(tx: Tx, *topics: str) -> None:
-    """Topics: `work:<pipeline id>`, `gate:<gate id>`, `poll:<name>`, `chores`, `cancel`."""
+    """Topics include `arrived:<pipeline id>` for new executions and `work:<pipeline id>` for those
+    that are queued again, `gate:<gate id>`, `poll:<name>`, `chores` and `cancel`."""
     if topics:
         await tx.execute(f"SELECT pg_notify('{_CHANNEL}', t) FROM unnest($1::text[]) t", topics)
 
