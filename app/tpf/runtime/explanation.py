@@ -158,7 +158,8 @@ class _Inquiry:
 
     def _unadmitted(self, entry: Entry | Skipped, rehearsal: Rehearsal) -> Explanation | None:
         """What keeps the object out, if the ledger does not have it as it is now."""
-        assert self._ingest is not None and self._source is not None
+        assert self._ingest is not None
+        assert self._source is not None
         key, prefix, poll = entry.key, self._ingest.store.prefix, self._source.poll
         if isinstance(entry, Skipped):
             return Explanation(key, "EXCLUDED", [f"It is skipped: {entry.reason}"])
@@ -224,7 +225,8 @@ class _Inquiry:
         return f"rows to the table {config.table}" if config else f'{key} to "{target}"'
 
     def _whereabouts(self, key: str, account: Account) -> str:
-        assert self._ingest is not None and self._source is not None
+        assert self._ingest is not None
+        assert self._source is not None
         store, succeeded = self._ingest.store, account.status == Status.SUCCEEDED
         if archive := archive_of(self._plan, self._source, store):
             with suppress(TpfError):

@@ -226,7 +226,7 @@ async def _announce(tx: Tx, pipeline_id: int, started: Sequence[Arrival]) -> Non
     if started:
         objects = sum(arrival.objects is not None for arrival in started)
         await tallies.add(tx, "object_ingest_submitted", pipeline_id, objects)
-        await hint(tx, f"work:{pipeline_id}")
+        await hint(tx, f"arrived:{pipeline_id}")
 
 
 async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:

@@ -41,10 +41,8 @@ def test_with_no_server_it_does_the_work_and_admits_nothing_new(project, harness
     assert project.read("outbox/a.txt") == "ab\nab\n"
     [again] = h.executions()
     assert (again.id, again.status, len(again.rejects)) == (first.id, "SUCCEEDED", 1)
-    generations = (
-        "SELECT generation FROM tpf.executions UNION ALL SELECT generation FROM tpf.ledger"
-    )
-    assert [row[0] for row in project.sql(generations)] == [1, 1]
+    for table in ("executions", "ledger"):
+        assert [row[0] for row in project.sql(f"SELECT generation FROM tpf.{table}")] == [1]
 
 
 @pytest.mark.parametrize("pruned", [False, True])
@@ -73,9 +71,11 @@ def test_a_pruned_run_keeps_its_date_and_its_leftover_outputs_move_aside(
     write_shouting(project, target={"naming": {"keyTemplate": "{date}/old-{sourceKey}"}})
     h = harness()
     h.put("a.txt", "a")
+    h.poll()
+    project.sql("UPDATE tpf.ledger SET admitted_at = '2020-02-03T12:00Z'")
+    project.sql("UPDATE tpf.executions SET created_at = '2020-02-03T12:00Z'")
     h.run()
     prune(h)
-    project.sql("UPDATE tpf.ledger SET admitted_at = '2020-02-03T12:00Z'")
     write_shouting(project, target={"naming": {"keyTemplate": "{date}/new-{sourceKey}"}})
 
     reprocess("--until", "2020-02-04")

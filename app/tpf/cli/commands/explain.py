@@ -1,6 +1,7 @@
 """`tpf explain`: says what happened to one key."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -23,9 +24,7 @@ def explain(
     from tpf.runtime.key_names import spellings
 
     with launch([file], log_level="warning") as launched:
-        found = with_pipeline(
-            launched, lambda *opened: explanation.explain(*opened, spellings(key))
-        )
+        found = with_pipeline(launched, partial(explanation.explain, names=spellings(key)))
     if as_json:
         print(json.dumps(found.as_json()))
     else:
