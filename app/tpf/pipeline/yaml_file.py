@@ -30,7 +30,7 @@ def read_yaml(file: Path, findings: Findings) -> dict[str, Any] | None:
         if len(data) > MAX_BYTES:
             raise _TooBig
         yaml = YAML(typ="safe", pure=True)
-        root = yaml.compose(data)
+        root = _compose(yaml, data)
         if isinstance(root, MappingNode):
             return _Reader(yaml, findings).mapping(root, ())
         findings.error_at(1, "this is not a pipeline file.", 'Start it with "appName: NAME".')
@@ -46,6 +46,14 @@ def read_yaml(file: Path, findings: Findings) -> dict[str, Any] | None:
     except YAMLError as error:
         findings.error_at(*_syntax_problem(error))
     return None
+
+
+def _compose(yaml: YAML, data: bytes) -> Any:
+    try:
+        return yaml.compose(data)
+    except (AssertionError, OverflowError, ValueError):
+        # How the library meets an unknown %YAML version, or an escape that is no character.
+        raise YAMLError("a %YAML line, a tag or a backslash escape cannot be read") from None
 
 
 def _syntax_problem(error: YAMLError) -> tuple[int, str, str]:
@@ -106,7 +114,7 @@ class _Reader:
             return [self._value(each, (*place, n)) for n, each in enumerate(node.value)]
         try:
             value = self._constructor.construct_object(node)
-        except (ValueError, KeyError):
+        except (ValueError, LookupError, OverflowError):
             return node.value
         if isinstance(value, str):
             return _VARIABLE.sub(lambda found: self._variable(found, place), value)
