@@ -1,7 +1,7 @@
 """One run of one execution: its steps on a thread, then its ending on the event loop."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress
 
@@ -169,7 +169,18 @@ class Run:
         if self.publication is not None and self.pipeline.on_published is not None:
             database = self.pipeline.worker.database
             await database.insist(publications.set_flag, self.claim, "delivered")
-            await in_thread(self.pipeline.on_published, self.scope, self.publication)
+            await in_thread(self._announce, self.pipeline.on_published, self.publication)
+
+    def _announce(self, hook: Callable[[Scope, Publication], None], outputs: Publication) -> None:
+        """This is the user's code too, so the execution answers for a crash or an exit in it."""
+        board = self.pipeline.worker.board
+        slot = board.post(self.claim.id)
+        try:
+            hook(self.scope, outputs)
+        except BaseException as error:
+            self.scope.stop(error)
+        finally:
+            board.clear(slot)
 
     async def _ending_of(self, failure: Failure, totals: str | None) -> Ending | None:
         """None if there is nothing more to record."""

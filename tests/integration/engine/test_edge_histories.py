@@ -3,7 +3,7 @@
 import pytest
 
 import tpf
-from tests.support.toy import ask, ids
+from tests.support.toy import ask, ids, write_pipeline
 from tpf.model.errors import Outage
 from tpf.store import dispatch, staging
 from tpf.store.ids import new_id
@@ -193,3 +193,15 @@ def test_a_request_whose_dispatch_was_never_heard_of_outlives_a_drain(project, t
         with pipeline.working() as wait:
             wait(lambda: lost)
     assert [execution.status for execution in pipeline.run(timeout=5)] == ["SUCCEEDED"]
+
+
+def test_an_on_published_hook_that_kills_its_process_uses_up_its_attempts(project):
+    code = """
+        def load(published: tpf.PublishedObject) -> None:
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    hook = {"onPublished": "steps.load"}
+    write_pipeline(project, "parse", code=code, target=hook, retry={"attempts": 1})
+    project.write("inbox/a", "1")
+    project.tpf("run", "pipeline.yaml", "--processes", "1", expect=1, timeout=30)
+    assert project.sql("SELECT error_code FROM tpf.executions")[0][0] == "WORKER_DIED"
