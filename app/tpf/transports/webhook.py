@@ -9,13 +9,12 @@ from email.utils import mktime_tz, parsedate_tz
 import aiohttp
 from yarl import URL
 
-from tpf.model.backoff import backoff
 from tpf.model.interaction import Accepted, Outcome, Request, Unsent
 from tpf.transports.protocol import Report
+from tpf.transports.resending import Resending
 
 _CONNECTIONS = 64
 _SEND_SECONDS = 30
-_LONGEST_WAIT = 300
 _LONGEST_RETRY_AFTER = 7 * 86400
 _TRY_AGAIN = (408, 409, 423, 425, 429)
 
@@ -47,7 +46,7 @@ class WebhookTransport:
         self._name = f"The webhook at {self._url.host}:{self._url.port}"
         self._headers = headers
         self._envelope = envelope
-        self._first_wait = first_wait
+        self._resending = Resending(attempts, first_wait)
         self._session: aiohttp.ClientSession | None = None
         self._waiting: deque[Request] = deque()
         self._lanes: set[asyncio.Task[None]] = set()
@@ -103,7 +102,4 @@ class WebhookTransport:
         message = f"{self._name} {what}."
         if asked is not None:
             return Unsent(request.key, message, asked, uses_attempt=False)
-        if self.attempts is not None and request.failures + 1 >= self.attempts:
-            return Unsent(request.key, message, None)
-        wait = backoff(self._first_wait, request.failures, _LONGEST_WAIT)
-        return Unsent(request.key, message, wait)
+        return self._resending.after(request, message)

@@ -4,6 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
@@ -70,7 +71,7 @@ async def test_lines_do_not_depend_on_where_chunks_end():
 
     async def chunks():
         cuts = [0, *sorted(generator.choices(range(len(body)), k=6)), len(body)]
-        for start, stop in zip(cuts, cuts[1:], strict=False):
+        for start, stop in pairwise(cuts):
             yield body[start:stop]
 
     for _ in range(200):

@@ -20,7 +20,7 @@ _SchemaId = Annotated[str | None, Header(description="From `tpf schema`. Another
     "/ingest",
     response_class=Response,
     responses=_EVENTS,
-    openapi_extra={"requestBody": {"content": _LINES}},
+    openapi_extra={"requestBody": {"content": {**_LINES, "text/plain": _LINES[MEDIA_TYPE]}}},
 )
 async def ingest(
     service: Served,

@@ -15,7 +15,7 @@ class Event(NamedTuple):
     items: Sequence[bytes] = ()
     """Each is JSON."""
     more: bool = False
-    count: int = 0
+    count: int = 0  # type: ignore[assignment]
     code: str = ""
     message: str = ""
 

@@ -128,6 +128,8 @@ class Ingest:
         starts = [(each.id, kind, -1, 0) for each in succeeded]
         while starts:
             pages = await self._database.insist(checkpoints.pages, starts, kind, _PAGE)
+            if len(pages) > 1 and not pages[-1][1]:
+                pages.pop()  # It starts the next page, so that only a large result is split.
             yield [
                 (each, [item.payload for item in kept if item.kind == kind], is_last)
                 for each, (kept, is_last) in zip(succeeded, pages, strict=False)

@@ -1,0 +1,4 @@
+appName: bench
+
+steps:
+  - {name: Upper, service: steps.upper}
