@@ -30,7 +30,7 @@ class Node(View):
     """The provider or the transport."""
     takes: str | None = None
     gives: str | None = None
-    links: list[Link] = []
+    links: Sequence[Link] = ()
     received: int = 0
     """This and the next three are summed over the `recent` newest executions."""
     emitted: int = 0

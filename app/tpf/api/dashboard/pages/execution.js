@@ -41,9 +41,10 @@ function head(e) {
     h("div", { class: "row" },
       h("h1", null, fileName(e.sourceKey)),
       h("span", { class: "grow", role: "status" }, statusBadge(e.status)),
-      retry && actionButton("Retry", act("retry", "Queued again."), { style: "primary" }),
-      cancel && (e.status === "FAILED" ? actionButton("Dismiss", act("cancel", "Dismissed."))
-        : actionButton("Cancel execution", act("cancel", "Cancelled."), { ask }))),
+      h("div", { class: "row" },
+        retry && actionButton("Retry", act("retry", "Queued again."), { style: "primary" }),
+        cancel && (e.status === "FAILED" ? actionButton("Dismiss", act("cancel", "Dismissed."))
+          : actionButton("Cancel execution", act("cancel", "Cancelled."), { ask })))),
     pairs([
       ["Pipeline", h("a", { href: listLink({ pipeline: e.pipeline }) }, e.pipeline)],
       ["Arrived", moment(e.createdAt)],
@@ -75,7 +76,7 @@ function steps(e) {
     };
     return Object.entries(parts ?? {}).filter(([, n]) => n).map(([word, n]) => `${number(n)} ${word}`).join(", ");
   };
-  const columns = { Step: "", In: "number", Out: "number", Rejected: "number", "In its code": "number", Requests: "" };
+  const columns = { Step: "", In: "number", Out: "number", Rejected: "number", "Time in its code": "number", Requests: "number" };
   return e.steps.length > 0 && card("Steps", table(columns, e.steps.map((step) => [
     [step.name, " ", step.name === e.errorStep && badge("Stopped here", "bad")],
     number(step.received), number(step.emitted), number(step.rejected),

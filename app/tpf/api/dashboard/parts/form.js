@@ -18,8 +18,7 @@ export function replyForm(schema, request) {
     const about = { label: label ?? "Answer", description: s.description, required, initial: scalar };
     const options = (s.oneOf ?? s.anyOf)?.map(resolve);
     if (options?.some((option) => option.type === "null")) return nullable(s, options, { label, required, seen });
-    if (options?.length === 2 && options[0].type === "number" && options[1].type === "string" && options[1].pattern)
-      return numeric("decimal", about);
+    if (options?.map((option) => option.type).join() === "number,string") return numeric("decimal", about);
     if (options) return union(options, { label, required, seen });
     if ("const" in s) return { element: null, read: () => jsonOf(s.const) };
     if (s.enum) return choice(s.enum, about);

@@ -2,7 +2,6 @@
 
 import { h } from "../dom.js";
 
-const DECIMAL = String.raw`[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?`;
 const NUMBER = String.raw`-?(0|[1-9]\d*)(\.\d+)?([eE][+\-]?\d+)?`;
 const INTEGER = String.raw`-?(0|[1-9]\d*)`;
 const EXAMPLES = { "date-time": "2026-03-02T09:30:00Z", time: "09:30:00", duration: "PT1H" };
@@ -20,10 +19,11 @@ function labelled(control, { label, description, required }, read) {
 
 /** Never a number input: that would round, and follows the browser's locale. */
 export function numeric(kind, about) {
-  const pattern = { decimal: DECIMAL, number: NUMBER, integer: INTEGER }[kind];
+  const pattern = { number: NUMBER, integer: INTEGER }[kind];
   const title = kind === "integer" ? "A whole number, such as 1250" : "A number, such as 1250.75";
   const input = h("input", { pattern, title, value: about.initial, autocomplete: "off" });
-  const write = kind === "decimal" ? JSON.stringify : String;
+  // A decimal's schema is "number or string": other text goes as a string, for the server to judge.
+  const write = (typed) => (new RegExp(`^${NUMBER}$`).test(typed) ? typed : JSON.stringify(typed));
   return labelled(input, about, () => (input.value ? write(input.value) : undefined));
 }
 

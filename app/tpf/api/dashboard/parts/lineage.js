@@ -28,7 +28,8 @@ export function lineage(id) {
   trace();
   return card("Lineage",
     h("form", { class: "row", onsubmit: trace }, h("label", { class: "row" }, "Output item", item), h("button", null, "Trace")),
-    found);
+    found,
+    h("p", { class: "muted" }, "An item passes by a listed step that does not take its type."));
 }
 
 function way(hop) {

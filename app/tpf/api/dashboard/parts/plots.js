@@ -13,7 +13,7 @@ export function plots(series) {
   const key = (tone, text) => h("span", { class: `legend ${tone}` }, text);
   const peak = Math.max(...buckets.map((b) => b.backlog));
   return [
-    plot(series, `Throughput per ${duration(bucketSeconds)}`,
+    plot(series, `Throughput per ${duration(bucketSeconds).replace(/^1 /, "")}`,
       [key("good", `${sum("succeeded")} succeeded`), key("bad", `${sum("failed")} failed`)],
       Math.max(...buckets.map((b) => b.succeeded + b.failed)), bars,
       (b) => `${figure(b.succeeded)} succeeded, ${figure(b.failed)} failed`),
@@ -29,7 +29,7 @@ function plot({ buckets, bucketSeconds }, title, legend, peak, draw, describe) {
   const style = bucketSeconds >= 1800 ? { weekday: "short", ...CLOCK } : CLOCK;
   const clock = (index) => h("span", null, new Date(buckets[index].start).toLocaleString(undefined, style));
   return h("figure", { class: "plot" },
-    h("figcaption", { class: "row" }, h("strong", { class: "grow" }, title), legend),
+    h("figcaption", { class: "row" }, h("strong", { class: "grow" }, title), h("span", { class: "row" }, legend)),
     h("div", { class: "y", "aria-hidden": "true" }, [top, top / 2, 0].map((n) => h("span", null, number(n)))),
     svg("svg", { viewBox: `0 0 ${buckets.length} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": title },
       [0, HEIGHT / 2, HEIGHT].map((y) => svg("line", { x1: 0, x2: buckets.length, y1: y, y2: y })),
