@@ -176,18 +176,18 @@ class Checker:
             yield key[4:], self._s3.get_object(Bucket="chaos", Key=key)["Body"].read()
 
     def _outputs(self):
-        report, digests = self.broken[WHOLE_OUT].append, {}
+        report = self.broken[WHOLE_OUT].append
         for flow in ("files", "s3", "webhook", "fanout"):
             due = {file.key: file for file in self._good if file.flow == flow}
             for name, data in self._stored(flow):
-                digests[name] = hashlib.sha256(data).hexdigest()
                 if name not in due:
                     report(f"{flow}/{name} is an orphan")
                 elif data != self._expected(due.pop(name)):
                     report(f"{flow}/{name} has the wrong bytes")
             self.broken[NOTHING_VANISHES] += [f"{flow}/{name} is missing" for name in due]
         for flow, name, digest in map(str.split, self._log("seen")):
-            if digest != digests.get(name):
+            path = self._folder / "out" / flow / name
+            if not path.exists() or digest != hashlib.sha256(path.read_bytes()).hexdigest():
                 report(f"{flow}/{name} was visible before it was whole")
         rows = self._rows("fanout")
         whole = {_csv([(n, "x" * file.width)]): n for n, file in rows.items()}

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -134,16 +135,15 @@ class World:
 
     async def _watch(self, log):
         """Reads each output as soon as it appears, as an eager consumer would, and notes memory."""
-        seen = set()
+        seen = defaultdict(set)
 
         def look():
-            for flow in ("files", "webhook", "fanout"):
-                with suppress(FileNotFoundError):
-                    for name in set(os.listdir(self.folder / "out" / flow)) - seen:
-                        if not name.startswith("."):
-                            data = (self.folder / "out" / flow / name).read_bytes()
-                            print(flow, name, hashlib.sha256(data).hexdigest(), file=log)
-                            seen.add(name)
+            for folder in self.folder.glob("out/*"):
+                for name in set(os.listdir(folder)) - seen[folder]:
+                    if not name.startswith("."):
+                        digest = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+                        print(folder.name, name, digest, file=log)
+                        seen[folder].add(name)
             for process in (each for server in self.servers for each in server.everyone()):
                 with suppress(psutil.Error):
                     self.peak_memory = max(self.peak_memory, process.memory_info().rss)

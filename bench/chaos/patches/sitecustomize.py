@@ -33,9 +33,10 @@ def sprung(trap):
 
 def reach(point):
     if sprung(f"die at {point}"):
-        os.kill(os.getpid(), signal.SIGKILL)
+        signal.raise_signal(signal.SIGKILL)
     if sprung(f"pause at {point}"):
-        os.kill(os.getpid(), signal.SIGSTOP)
+        # Sent to the process, it would let this thread run on for a moment.
+        signal.raise_signal(signal.SIGSTOP)
 
 
 def around(module, path, before=None, after=None):
@@ -94,7 +95,6 @@ transaction("dispatch", "settle", "reply", lambda result: result.stored)
 transaction("handoffs", "admit", "handoff")
 transaction("publications", "reserve_free", "reservation", any)
 transaction("claims", "end", "ending")
-around("tpf.connectors.disk.staging", "FileUpload.write", before="file.writing")
 around("tpf.connectors.disk.staging", "Committer._rename", "file.reserved", "file.renamed")
 around("tpf.connectors.s3_writes", "S3Writes.put", "object.reserved", "object.put")
 around("tpf.connectors.s3_writes", "S3Writes.complete", "upload.reserved", "upload.completed")
@@ -102,17 +102,17 @@ around("tpf.connectors.iceberg.commits", "commit", "table.reserved", "table.comm
 
 
 @patches("tpf.connectors.disk.staging")
-def let_the_disk_fill(module):
-    """Filling a real one would need a mount, so half of a write lands and the rest is refused."""
+def write_in_halves(module):
+    """Filling a real disk would need a mount, so the second half goes to a device that is full."""
     write_all = module.write_all
 
     def wrapped(descriptor, data):
+        write_all(descriptor, data[: len(data) // 2])
+        reach("file.writing")
         if sprung("fill the disk") or os.path.exists(f"{TRAPS}/full"):
-            write_all(descriptor, data[: len(data) // 2])
             with open("/dev/full", "wb", buffering=0) as full:
                 full.write(data)
-        else:
-            write_all(descriptor, data)
+        write_all(descriptor, data[len(data) // 2 :])
 
     module.write_all = wrapped
 
@@ -134,15 +134,15 @@ def without_ledger(module):
 
 def without_staging(module):
     """An output is at its key from its first byte."""
-    stage = module.Stager.stage
+    create = module.Stager.create
 
-    def wrapped(self, key, *args):
-        upload, root = stage(self, key, *args), self._root.slash
+    def wrapped(self, staged):
+        descriptor = create(self, staged)
         with suppress(FileExistsError):
-            os.link(root + upload._staged.handle, root + key)
-        return upload
+            os.link(self.root.slash + staged.handle, self.root.slash + staged.key)
+        return descriptor
 
-    module.Stager.stage = wrapped
+    module.Stager.create = wrapped
 
 
 if guard := os.environ.get("CHAOS_WITHOUT"):
