@@ -30,7 +30,7 @@ _Letter = tuple[Request, bytes]
 
 
 class SqsTransport:
-    capacity = 1000
+    capacity = _SENDERS * _BATCH
 
     def __init__(
         self,

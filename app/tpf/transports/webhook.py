@@ -13,7 +13,7 @@ from tpf.model.interaction import Accepted, Outcome, Request, Unsent
 from tpf.transports.protocol import Report
 from tpf.transports.resending import Resending
 
-_CONNECTIONS = 64
+_CONNECTIONS = 128
 _SEND_SECONDS = 30
 _LONGEST_RETRY_AFTER = 7 * 86400
 _TRY_AGAIN = (408, 409, 423, 425, 429)
@@ -30,7 +30,8 @@ def retry_after(header: str, now: float) -> float | None:
 
 
 class WebhookTransport:
-    capacity = 500
+    capacity = _CONNECTIONS
+    """No more, or requests would queue here, where a cancel cannot stop them."""
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class WebhookTransport:
 
     def send(self, requests: Sequence[Request], report: Report) -> None:
         self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=_CONNECTIONS),
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=_SEND_SECONDS),
