@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -25,6 +26,8 @@ from tpf.store import accounts, sightings
 from tpf.store.accounts import BASELINE, Account
 from tpf.store.admissions import Verdict
 from tpf.store.database import Database
+
+_NEARBY = 1000
 
 
 @dataclass(slots=True)
@@ -145,9 +148,10 @@ class _Inquiry:
         try:
             if entry := self._ingest.store.stat(key):
                 return entry
+            # Only a listing says why a link or a special file is no object.
             with closing(narrowed(self._plan, self._source, key)) as store:
-                first = next(store.list(), None) if store.hashes else None
-            return first if isinstance(first, Skipped) and first.key == key else None
+                nearby = islice(store.list(), _NEARBY if store.hashes else 0)
+                return next((each for each in nearby if each.key == key), None)
         except Outage as error:
             self._outage = str(error)
         except NotReady as error:

@@ -17,7 +17,7 @@ def keys_in(store: Store, name: str) -> list[str]:
         root = os.path.join(os.path.realpath(store.container), "")
         path = os.path.join(os.path.realpath(folder), file)
         return [path.removeprefix(root)] if path.startswith(root) and path != root else []
-    if name.startswith(top := store.address("")):
+    if name.startswith(top := store.address("x").removesuffix("x")):
         return [name.removeprefix(top)]
     folder = store.prefix.removesuffix("/") + "/"
     return list(

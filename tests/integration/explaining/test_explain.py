@@ -2,12 +2,14 @@
 
 import os
 import re
+from threading import Event
 
 import pytest
 
 from tests.support.api import write_approvals
 from tests.support.shouting import prune, write_shouting
 from tpf.store import pipelines
+from tpf.workers.rescue import host
 
 
 @pytest.fixture
@@ -109,6 +111,20 @@ def test_a_queued_file_says_why_nothing_takes_it(project, harness, explain):
 
     assert "is paused" in told
     assert "No live worker" not in told
+
+
+def test_a_running_file_names_its_worker(project, harness, explain):
+    write_shouting(project)
+    h, entered, released = harness(), Event(), Event()
+    h.replace("Shout", lambda line: entered.set() or (released.wait(60) and line))
+    h.put("a.txt", "a")
+    with h.working() as wait:
+        h.poll()
+        wait(entered.is_set)
+        told = explain("a.txt", "RUNNING")
+        released.set()
+
+    assert f"It is running on {host()}" in told
 
 
 def test_a_waiting_file_counts_its_replies(project, harness, explain):

@@ -1,12 +1,15 @@
 """`tpf reprocess`, `tpf baseline` and `tpf run --dry-run`."""
 
+import json
 from datetime import date, timedelta
 
 import pytest
 
-from tests.support.api import write_approvals
+from tests.support.api import write_approvals, write_doubler
+from tests.support.places import contents, relocate
 from tests.support.shouting import prune, write_shouting
 from tests.support.tables import rows
+from tpf.runtime.registration import store_of
 
 ARCHIVE = {"strategy": "archive", "prefix": "done/"}
 ORDERS = "id,amount\n1,1\n2,2\n"
@@ -63,6 +66,42 @@ def test_archived_objects_run_again_from_their_copies(project, harness, reproces
     assert {(e.id, e.status) for e in h.run()} == {(id_, "SUCCEEDED") for id_ in before}
     assert h.outputs() == {key: data.lower() for key, data in outputs.items()}
     assert project.files("inbox") == archived
+
+
+@pytest.mark.parametrize("any_place", ["gcs", "sftp"], indirect=True)
+def test_a_remote_store_finds_its_archived_copy(project, harness, command, reprocess, any_place):
+    write_shouting(project, after=ARCHIVE)
+    document = json.loads(project.read("pipeline.yaml"))
+    project.write("pipeline.yaml", relocate(document, any_place, any_place))
+    h = harness()
+    for version in (b"Old", b"New"):
+        any_place.put("in/a.txt", version)
+        h.run()
+    [name] = [name for name, data in contents(any_place, "done/").items() if data == b"New"]
+    plan = h.node.pipelines[0].plan
+    address = store_of(plan, plan.input.source).address("in/a.txt")
+    h.replace("Shout", str.lower)
+
+    assert command("explain", "pipeline.yaml", address, "--json")["lines"][-2].endswith(name)
+    reprocess(address)
+
+    assert [execution.status for execution in h.run()] == ["SUCCEEDED"]
+    assert any_place.get("out/a.txt") == b"new"
+
+
+def test_a_submitted_input_runs_again_until_it_is_pruned(project, harness, command):
+    write_doubler(project)
+    h = harness("doubler.yaml")
+    h.submit({"id": "1", "amount": 2})
+    [first] = h.run()
+
+    command("reprocess", "doubler.yaml", first.source_key, "--queue-only")
+
+    assert [execution.results for execution in h.run()] == [first.results]
+    prune(h)
+    assert "Submit it again" in command("reprocess", "doubler.yaml", "*", expect=2).stderr
+    told = command("explain", "doubler.yaml", first.source_key, "--json")
+    assert told["state"] == "SUCCEEDED"
 
 
 def test_a_pruned_run_keeps_its_date_and_its_leftover_outputs_move_aside(

@@ -51,7 +51,8 @@ def reprocess(
     from tpf.flow.bridges import in_thread
     from tpf.runtime import reprocessing
     from tpf.runtime.key_names import spellings
-    from tpf.store import accounts
+    from tpf.store import leases
+    from tpf.workers.rescue import is_known_dead
 
     if not (keys or since or until) or "" in (*(keys or ()), since, until):
         raise UsageError("Say what to reprocess: keys, globs such as '*', --since or --until.")
@@ -59,8 +60,10 @@ def reprocess(
     dates = _moment(since, days=0), _moment(until, days=1)
 
     async def queue(database: "Database", pipeline: "Registered") -> bool:
+        """Returns whether a live worker has the pipeline."""
         await reprocessing.start(database, pipeline, proposal)
-        return (await database.run(accounts.activity, pipeline.id)).has_worker
+        workers = await database.run(leases.leases, [pipeline.id])
+        return any(not (expired or is_known_dead(lease)) for lease, expired in workers)
 
     summary, closing = None, "This was a dry run: nothing was queued." if dry_run else ""
     with launch([file], log_level="warning") as launched:
