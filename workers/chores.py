@@ -64,4 +64,4 @@ class Chores:
         await self._worker.database.insist(chores.settle, done, failed)
         if failed:
             name = self._pipeline.plan.name
-            logs.warning("chore.failed", pipeline=name, kind=kind, error=failed[0][1])
+            logs.warning("chore.failed", pipeline=name, kind=kind, error=next(filter(None, errors)))

@@ -15,3 +15,4 @@ if [ ! -x .tools/bin/pgbouncer ] || [ ! -x .tools/bin/promtool ]; then
         >.tools/bin/pgbouncer
     chmod +x .tools/bin/pgbouncer
 fi
+command -v curl >/dev/null || { apt-get -qq update && apt-get -qq install -y curl; }

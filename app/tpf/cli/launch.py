@@ -68,7 +68,7 @@ def launch(files: Sequence[Path], processes: int = 0, log_level: str = "info") -
 
         with redirect_stdout(sys.stderr):
             plans = compile_pipelines(files)
-        for warning in (warning for plan in plans for warning in plan.warnings):
+        for warning in (warning for plan in plans for warning in plan.warnings if processes):
             print(f"Warning: {warning}", file=sys.stderr)
         with database_url(settings) as url:
             yield Launch(replace(settings, database_url=url), plans, children, spawn)

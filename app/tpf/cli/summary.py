@@ -147,8 +147,10 @@ async def summarize(
     if failures:
         notes.append(
             f"{count(failures, 'execution')} failed and unresolved. Once the cause is mended, "
-            "run: tpf executions retry --status FAILED"
+            "run `tpf executions retry ID`. If a corrected file took its place, `cancel` it."
         )
+    if not interrupted and any(e.status == Status.WAITING_EXTERNAL for e in executions):
+        notes.append("To answer what waits for a person, start `tpf serve` and open its dashboard.")
     if interrupted or any(e.status == Status.WAIT_RETRY for e in executions):
         notes.append("Nothing is lost: the next run goes on from here.")
     targets = [target for plan in plans.values() for target in plan.config.publish.values()]

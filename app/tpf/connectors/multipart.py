@@ -103,7 +103,7 @@ class Loader:
             staged.buffer = None
 
     def sweep(self, tag: str, notes: Sequence[str], keep: Collection[str]) -> None:
-        kept = {json.loads(handle)[0] for handle in keep}
+        kept = {json.loads(handle)[0] for handle in keep if handle.startswith('["')}
         read = [json.loads(note) for note in notes]
         begun = {(note["key"], note["at"]): note["id"] for note in read if "id" in note}
         for (key, _), upload_id in begun.items():

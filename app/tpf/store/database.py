@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
@@ -182,7 +182,8 @@ class Database:
                         result = await work(tx)
                         await tx.execute("COMMIT")
                     except Exception:
-                        await tx.execute("ROLLBACK")
+                        with suppress(asyncpg.InterfaceError, *UNAVAILABLE):  # It may be gone.
+                            await tx.execute("ROLLBACK")
                         raise
                     return result
             except asyncpg.DeadlockDetectedError:
