@@ -14,11 +14,14 @@ DAYS = 30
 
 def report(rig):
     count = rig.sized(1_000_000)
-    with rig.fresh() as (root, url), closing(Project(root, url)) as project:
-        with serve(project) as client:
-            ids = [row[0] for row in project.sql("SELECT id FROM tpf.pipelines ORDER BY name")]
-            fill_history(url, ids, count, DAYS * 86400)
-            measure(client, count, rig.runs)
+    with (
+        rig.fresh() as (root, url),
+        closing(Project(root, url)) as project,
+        serve(project) as client,
+    ):
+        ids = [row[0] for row in project.sql("SELECT id FROM tpf.pipelines ORDER BY name")]
+        fill_history(url, ids, count, DAYS * 86400)
+        measure(client, count, rig.runs)
 
 
 def serve(project):

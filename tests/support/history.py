@@ -33,7 +33,8 @@ def fill_history(url, pipeline_ids, count, seconds):
         sql(
             url,
             f"""WITH made AS ({_EXECUTIONS}) INSERT INTO tpf.ledger
-                (identity, execution_id, admitted_at, pipeline_id, source_key) SELECT * FROM made""",
+                (identity, execution_id, admitted_at, pipeline_id, source_key)
+            SELECT * FROM made""",
             *(first, min(first + 99_999, count), count, end, seconds, pipeline_ids),
         )
     sql(url, "VACUUM ANALYZE tpf.executions, tpf.ledger")

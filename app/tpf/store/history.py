@@ -10,6 +10,7 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Select,
+    Text,
     Uuid,
     func,
     literal,
@@ -27,6 +28,7 @@ from tpf.store.schema import executions, ledger, pipelines
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _UUIDS = ARRAY(Uuid)
 _FEW = 2000
+_KEYS = 10_000
 _UNFINISHED = 20_000
 
 _e = executions.c
@@ -81,8 +83,12 @@ class _Listing(NamedTuple):
     def unfinished(self) -> bool:
         return bool(self.statuses) and Status.SUCCEEDED not in self.statuses
 
+    @property
+    def order(self) -> ColumnElement[Any]:
+        return _e.arrival if self.unfinished else _e.id
+
     def newest(self, limit: int, *conditions: ColumnElement[bool]) -> Select[Any]:
-        ids, order = self.pipeline_ids, _e.arrival if self.unfinished else _e.id
+        ids, order = self.pipeline_ids, self.order
         query = select(*SUMMARY).where(*conditions).order_by(order.desc()).limit(limit)
         if self.before is not None:
             query = query.where(order < self.before[self.unfinished])
@@ -99,41 +105,51 @@ class _Listing(NamedTuple):
 
 
 async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[Record]:
-    """A common key soon fills a page. Any other is looked for in the ledger, whose rows are
-    narrower and which has an index on keys."""
+    """A common key soon fills a page. Any other is looked for in the ledger's index of keys."""
+    recent = listing.newest(_FEW).subquery()
+    query = select(recent).where(recent.c.source_key.like(pattern)).limit(limit)
+    rows = await fetch(tx, query.order_by(recent.c[listing.order.name].desc()))
+    if len(rows) == limit:
+        return rows
     matches = _e.source_key.like(pattern)
     if listing.unfinished:
         counted = select(func.count()).select_from(listing.newest(_UNFINISHED).subquery())
-        if (await fetch(tx, counted))[0][0] == _UNFINISHED:
-            ids = await _admitted(tx, listing.pipeline_ids, pattern, None)
-            if len(ids) < _FEW:
-                matches &= _among(ids)
-        return await fetch(tx, listing.newest(limit, matches))
-    recent = listing.newest(_FEW).subquery()
-    query = select(recent).where(recent.c.source_key.like(pattern)).order_by(recent.c.id.desc())
-    if len(rows := await fetch(tx, query.limit(limit))) == limit:
-        return rows
-    rows, before = [], listing.before[0] if listing.before else None
-    while ids := await _admitted(tx, listing.pipeline_ids, pattern, before):
+        if (await fetch(tx, counted))[0][0] < _UNFINISHED:
+            return await fetch(tx, listing.newest(limit, matches))
+    c = ledger.c
+    admitted = select(c.execution_id).order_by(c.execution_id.desc()).limit(_FEW)
+    admitted = admitted.where(
+        await _keys_like(tx, pattern), c.pipeline_id.in_(listing.pipeline_ids), c.outcome.is_(None)
+    )
+    rows, before = [], listing.before[0] if listing.before and not listing.unfinished else None
+    while True:
+        older = admitted.where(c.execution_id < before) if before else admitted
+        ids = [row[0] for row in await fetch(tx, older)]
+        if listing.unfinished and len(ids) == _FEW:
+            return await fetch(tx, listing.newest(limit, matches))
         rows += await fetch(tx, listing.newest(limit - len(rows), matches, _among(ids)))
         if len(rows) == limit or len(ids) < _FEW:
-            break
+            return rows
         before = ids[-1]
-    return rows
 
 
-async def _admitted(
-    tx: Tx, pipeline_ids: Sequence[int], pattern: str, before: UUID | None
-) -> list[UUID]:
-    """The newest few executions that admitted such a key, and that are still stored."""
-    c = ledger.c
-    query = select(c.execution_id).where(
-        c.source_key.like(pattern),
-        c.pipeline_id.in_(pipeline_ids),
-        c.outcome.is_(None),
-        c.execution_id < before if before else true(),
+async def _keys_like(tx: Tx, pattern: str) -> ColumnElement[bool]:
+    """Narrows a pattern down to its keys, or their range. The index alone is read, which for a
+    pattern with no fixed start takes half as long as reading the table."""
+    await tx.execute(
+        "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
     )
-    return [row[0] for row in await fetch(tx, query.order_by(c.execution_id.desc()).limit(_FEW))]
+    few, first, last = await tx.fetchval(
+        """SELECT (CASE WHEN count(*) <= $2 THEN coalesce(array_agg(source_key), '{}') END,
+            min(source_key), max(source_key)) FROM tpf.ledger WHERE source_key LIKE $1""",
+        pattern,
+        _KEYS,
+    )
+    await tx.execute("SET LOCAL enable_seqscan TO DEFAULT")
+    key = ledger.c.source_key
+    if few is None:
+        return key.between(first, last) & key.like(pattern)
+    return key == func.any(literal(few, type_=ARRAY(Text)))
 
 
 def _among(ids: list[UUID]) -> ColumnElement[bool]:

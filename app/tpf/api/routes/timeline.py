@@ -81,11 +81,12 @@ async def _spans(tx: Tx, execution_id: UUID) -> list[Span]:
         traffic = await moments.traffic(tx, unit["id"])
         settled = unit["sealed"] and not unit["unsent"] and not unit["in_flight"]
         last_reply = traffic.last_answered if settled and not unit["timed_out"] else None
-        add("waiting", [step], traffic.first_sent, last_reply or unit["released_at"])
-        add("parked", [step], unit["parked_at"], unit["released_at"])
+        released = None if unit["id"] == row["parked_on"] else unit["released_at"]
+        add("waiting", [step], traffic.first_sent, last_reply or released)
+        add("parked", [step], unit["parked_at"], released)
         # The next steps start on the first reply, or again on waking if the execution parked.
         if unit["parked_at"]:
-            since = unit["released_at"]
+            since = released
         else:
             since = traffic.first_answered or (unit["sealed_at"] if settled else None)
     reserved = await moments.reserved_at(tx, execution_id)

@@ -101,5 +101,6 @@ function relatives({ parent, children }) {
   const row = (role) => (r) =>
     [[role, h("a", { href: executionLink(r.id) }, r.pipeline)], r.step, h("code", null, r.policy), r.status && statusBadge(r.status)];
   const rows = [...(parent ? [parent] : []).map(row("From ")), ...children.map(row("To "))];
-  return rows.length > 0 && card("Linked executions", table({ Pipeline: "", Step: "", Policy: "", Status: "" }, rows));
+  return rows.length > 0 && card("Linked executions", table({ Pipeline: "", Step: "", Policy: "", Status: "" }, rows),
+    children.length === 50 && h("p", { class: "muted" }, "Only the first 50 are shown."));
 }

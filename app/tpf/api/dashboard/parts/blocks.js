@@ -8,14 +8,15 @@ export const card = (title, ...content) =>
 export const empty = (title, ...advice) =>
   h("div", { class: "empty" }, h("h2", null, title), h("p", null, advice));
 
-/** `columns` maps each heading to its class. On a phone a row becomes a block of labelled cells. */
+/** `columns` maps each heading to its class. A column with nothing in it is left out. */
 export function table(columns, rows) {
-  const headings = Object.entries(columns);
+  const isUsed = (_, index) => rows.some((cells) => cells[index]);
+  const headings = Object.entries(columns).filter(isUsed);
   const cell = (content, index) =>
     h("td", { class: headings[index][1], "data-label": headings[index][0] }, content);
   return h("table", { class: "rows" },
     h("thead", null, h("tr", null, headings.map(([name, style]) => h("th", { scope: "col", class: style }, name)))),
-    h("tbody", null, rows.map((cells) => h("tr", null, cells.map(cell)))));
+    h("tbody", null, rows.map((cells) => h("tr", null, cells.filter(isUsed).map(cell)))));
 }
 
 export const pairs = (entries, style = "pairs") =>
