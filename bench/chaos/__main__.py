@@ -21,7 +21,6 @@ from tests.support.machine import CHECKOUT
 
 TELLING = {"fencing": "pause at file", "ledger": "send a file again", "staging": "pause at file"}
 """For each guard, the fault that it is there for."""
-_SETTLE_SECONDS = 120
 
 
 def parse_options():
@@ -29,7 +28,7 @@ def parse_options():
     parser.add_argument("--seed", type=int, default=1, help="decides the schedule (1)")
     parser.add_argument("--faults", type=int, default=1000, help="how many (1,000)")
     parser.add_argument("--rows", type=int, default=1_000_000, help="at least (1,000,000)")
-    parser.add_argument("--seconds", type=float, default=900, help="the faults' time limit (900)")
+    parser.add_argument("--seconds", type=float, default=900, help="for each of two phases (900)")
     parser.add_argument("--only", default="", help="only the kinds whose name has this text")
     parser.add_argument("--short", action="store_true", help="each kind once, over 10,000 rows")
     parser.add_argument("--without", choices=TELLING, help="a brief run with this guard removed")
@@ -56,7 +55,7 @@ async def run(options, folder):
             await asyncio.wait_for(storm.blow(names, options.rows, chance), options.seconds)
         blown = monotonic()
         with suppress(TimeoutError):
-            await asyncio.wait_for(storm.settle(), _SETTLE_SECONDS)
+            await asyncio.wait_for(storm.settle(), options.seconds)
         settled = monotonic()
         checker = Checker(folder, world.sql, world.s3)
         await checker.check(storm.retried, world.peak_memory)

@@ -118,8 +118,10 @@ async def pause_at(point, world, chance):
 async def restart_postgres(world, chance):
     with suppress(psutil.NoSuchProcess):
         world.postgres.kill()
-    await asyncio.sleep(chance.uniform(0.1, 0.5))
-    await asyncio.to_thread(world.postgres.start)
+    try:
+        await asyncio.sleep(chance.uniform(0.1, 0.5))
+    finally:
+        await asyncio.to_thread(world.postgres.start)
 
 
 async def fill_disk(world, chance):
@@ -154,6 +156,14 @@ async def send_slowly(world, chance):
 
 async def send_doomed(flow, fate, world, chance):
     await world.sender.put(world.sender.plan(flow, 20, fate=fate))
+
+
+def calm(world):
+    """Undoes what a fault that was cut short may have left."""
+    for trap in world.traps.iterdir():
+        trap.unlink(missing_ok=True)
+    for server in world.servers:
+        send(signal.SIGCONT, server.everyone())
 
 
 def _on_server(role, number, weight, whom=lambda server: server.everyone()):

@@ -4,13 +4,15 @@ import asyncio
 import random
 from collections import Counter, defaultdict
 from contextlib import nullcontext, suppress
+from time import monotonic
 
 import aiohttp
 
-from bench.chaos.faults import KINDS
+from bench.chaos.faults import KINDS, calm
 
 _AT_ONCE = 8
 _HEAVY_AT_ONCE = 2
+_STUCK_SECONDS = 120
 
 # The last two cover what no execution shows: a file sent again, and a death not yet noticed.
 _UNSETTLED = """SELECT
@@ -53,9 +55,14 @@ class Storm:
         await world.sender.send_shares(1, last=True)
 
     async def settle(self):
-        world = self._world
+        """Gives up when nothing has ended for a long while. The checker names what is left."""
+        world, ended, moved = self._world, None, monotonic()
+        calm(world)
         [[calm_since]] = await world.sql("SELECT now() + interval '1 second'")
-        while True:
+        while monotonic() < moved + _STUCK_SECONDS:
+            [[count]] = await world.sql("SELECT count(finished_at) FROM tpf.executions")
+            if count != ended:
+                ended, moved = count, monotonic()
             alive = [worker.pid for server in world.servers for worker in server.workers()]
             [[busy]] = await world.sql(_UNSETTLED, len(world.sender.sent), calm_since, alive)
             if not (await self._retry_failures() or busy or world.provider.owes()):

@@ -77,7 +77,10 @@ class World:
         """Straight to Postgres, and waits while it restarts."""
         while True:
             with suppress(
-                OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError
+                OSError,
+                asyncpg.InterfaceError,
+                asyncpg.OperatorInterventionError,
+                asyncpg.PostgresConnectionError,
             ):
                 connection = await asyncpg.connect(self.postgres.url)
                 try:
