@@ -1,5 +1,6 @@
 """Finds executions by filter, newest first, a page at a time."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -28,6 +29,7 @@ from tpf.store.schema import executions, ledger, pipelines
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _UUIDS = ARRAY(Uuid)
 _FEW = 2000
+_CONTAINS = re.compile(r"%((?:[^%_\\]|\\.)+)%")
 _KEYS = 10_000
 _UNFINISHED = 20_000
 
@@ -134,19 +136,23 @@ async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[R
 
 
 async def _keys_like(tx: Tx, pattern: str) -> ColumnElement[bool]:
-    """Narrows a pattern down to its keys, or their range. The index alone is read, which for a
-    pattern with no fixed start takes half as long as reading the table."""
-    await tx.execute(
-        "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
-    )
+    """A pattern with no fixed start must be tried on every key. That is quicker in the index alone
+    than in the table, and leaves a list or a range of keys to look up."""
+    key = ledger.c.source_key
+    if not pattern.startswith(("%", "_")):
+        return key.like(pattern)
+    test, text = "source_key LIKE $1", pattern
+    if plain := _CONTAINS.fullmatch(pattern):
+        # LIKE starts afresh at each possible first letter, which is slow among digits.
+        test, text = "strpos(source_key, $1) > 0", re.sub(r"\\(.)", r"\1", plain[1])
+    await tx.execute("SET LOCAL enable_seqscan = off")
     few, first, last = await tx.fetchval(
-        """SELECT (CASE WHEN count(*) <= $2 THEN coalesce(array_agg(source_key), '{}') END,
-            min(source_key), max(source_key)) FROM tpf.ledger WHERE source_key LIKE $1""",
-        pattern,
+        f"""SELECT (CASE WHEN count(*) <= $2 THEN coalesce(array_agg(source_key), '{{}}') END,
+            min(source_key), max(source_key)) FROM tpf.ledger WHERE {test}""",
+        text,
         _KEYS,
     )
     await tx.execute("SET LOCAL enable_seqscan TO DEFAULT")
-    key = ledger.c.source_key
     if few is None:
         return key.between(first, last) & key.like(pattern)
     return key == func.any(literal(few, type_=ARRAY(Text)))

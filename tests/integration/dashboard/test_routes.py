@@ -71,12 +71,16 @@ def test_every_way_of_searching_finds_what_a_plain_filter_does(project, filled, 
     monkeypatch.setattr(history, "_KEYS", 30)
     monkeypatch.setattr(history, "_UNFINISHED", 4)
     client, generator = filled(600, 86400), random.Random(1)
+    for table in ("executions", "ledger"):
+        project.sql(
+            f"UPDATE tpf.{table} SET source_key = replace(source_key, '-000001', $1)", "_%\\"
+        )
     rows = project.sql(
         """SELECT source_key, status, name FROM tpf.executions e
         JOIN tpf.pipelines p ON p.id = pipeline_id ORDER BY arrival DESC"""
     )
     keys = ["*", "day-0*", "*7*", "*0097*", "day-04/orders-0000097.csv", "*0?0.csv", "*_*"]
-    for key in keys:
+    for key in [*keys, "*%\\1*", "*y_0*"]:
         for status in ([], ["FAILED"], ["QUEUED"], ["SUCCEEDED", "FAILED"]):
             pipeline = generator.choice(["", "approvals", "doubler"])
             query = {"key": key, "status": status, "pipeline": pipeline}

@@ -75,9 +75,11 @@ async def _spans(tx: Tx, execution_id: UUID) -> list[Span]:
     ahead, since = _names(row["totals"]), row["started_at"]
     for unit in await details.units(tx, execution_id):
         step, ahead = unit["step"], ahead or _names(unit["totals"])
-        place = ahead.index(step) if step in ahead else len(ahead)
-        add("working", ahead[:place], since or unit["created_at"], unit["sealed_at"])
-        ahead = ahead[place + 1 :]
+        # A unit's totals stop at its own step, which for branches is the one that hands items on.
+        fed_by = _names(unit["totals"]) or ahead[: ahead.index(step) if step in ahead else None]
+        before = [name for name in ahead if name in fed_by and name != step]
+        add("working", before, since or unit["created_at"], unit["sealed_at"])
+        ahead = [name for name in ahead if name not in (*fed_by, step)]
         traffic = await moments.traffic(tx, unit["id"])
         settled = unit["sealed"] and not unit["unsent"] and not unit["in_flight"]
         last_reply = traffic.last_answered if settled and not unit["timed_out"] else None
