@@ -1,6 +1,5 @@
 """Finds executions by filter, newest first, a page at a time."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,7 +10,6 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Select,
-    Text,
     Uuid,
     func,
     literal,
@@ -29,8 +27,6 @@ from tpf.store.schema import executions, ledger, pipelines
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _UUIDS = ARRAY(Uuid)
 _FEW = 2000
-_CONTAINS = re.compile(r"%((?:[^%_\\]|\\.)+)%")
-_KEYS = 10_000
 _UNFINISHED = 20_000
 
 _e = executions.c
@@ -107,7 +103,7 @@ class _Listing(NamedTuple):
 
 
 async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[Record]:
-    """A common key soon fills a page. Any other is looked for in the ledger's index of keys."""
+    """A common key soon fills a page. Any other is looked for in the narrower ledger."""
     recent = listing.newest(_FEW).subquery()
     query = select(recent).where(recent.c.source_key.like(pattern)).limit(limit)
     rows = await fetch(tx, query.order_by(recent.c[listing.order.name].desc()))
@@ -121,7 +117,7 @@ async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[R
     c = ledger.c
     admitted = select(c.execution_id).order_by(c.execution_id.desc()).limit(_FEW)
     admitted = admitted.where(
-        await _keys_like(tx, pattern), c.pipeline_id.in_(listing.pipeline_ids), c.outcome.is_(None)
+        c.source_key.like(pattern), c.pipeline_id.in_(listing.pipeline_ids), c.outcome.is_(None)
     )
     rows, before = [], listing.before[0] if listing.before and not listing.unfinished else None
     while True:
@@ -133,29 +129,6 @@ async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[R
         if len(rows) == limit or len(ids) < _FEW:
             return rows
         before = ids[-1]
-
-
-async def _keys_like(tx: Tx, pattern: str) -> ColumnElement[bool]:
-    """A pattern with no fixed start must be tried on every key. That is quicker in the index alone
-    than in the table, and leaves a list or a range of keys to look up."""
-    key = ledger.c.source_key
-    if not pattern.startswith(("%", "_")):
-        return key.like(pattern)
-    test, text = "source_key LIKE $1", pattern
-    if plain := _CONTAINS.fullmatch(pattern):
-        # LIKE starts afresh at each possible first letter, which is slow among digits.
-        test, text = "strpos(source_key, $1) > 0", re.sub(r"\\(.)", r"\1", plain[1])
-    await tx.execute("SET LOCAL enable_seqscan = off")
-    few, first, last = await tx.fetchval(
-        f"""SELECT (CASE WHEN count(*) <= $2 THEN coalesce(array_agg(source_key), '{{}}') END,
-            min(source_key), max(source_key)) FROM tpf.ledger WHERE {test}""",
-        text,
-        _KEYS,
-    )
-    await tx.execute("SET LOCAL enable_seqscan TO DEFAULT")
-    if few is None:
-        return key.between(first, last) & key.like(pattern)
-    return key == func.any(literal(few, type_=ARRAY(Text)))
 
 
 def _among(ids: list[UUID]) -> ColumnElement[bool]:

@@ -68,7 +68,6 @@ def test_a_long_series_is_estimated_closely(filled):
 
 def test_every_way_of_searching_finds_what_a_plain_filter_does(project, filled, monkeypatch):
     monkeypatch.setattr(history, "_FEW", 5)
-    monkeypatch.setattr(history, "_KEYS", 30)
     monkeypatch.setattr(history, "_UNFINISHED", 4)
     client, generator = filled(600, 86400), random.Random(1)
     for table in ("executions", "ledger"):
