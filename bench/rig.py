@@ -66,8 +66,8 @@ async def reach(total, progress, timeout=900):
         await asyncio.sleep(min(max(pause, 0.005), 0.1))
 
 
-def arrive(root):
+def arrive(root, batch="batch"):
     """Moves all of staged/ into the inbox at once, with no earlier writes left to flush."""
     os.sync()
     (root / "inbox").mkdir(exist_ok=True)
-    (root / "staged").rename(root / "inbox" / "batch")
+    (root / "staged").rename(root / "inbox" / batch)

@@ -1,4 +1,4 @@
-"""Runs a pipeline of bench/pipelines/ under `tpf serve`, as a user would."""
+"""Runs pipelines of bench/pipelines/ under `tpf serve`, as a user would."""
 
 import os
 import shutil
@@ -6,12 +6,17 @@ import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import UUID
 
 import asyncpg
 
 from bench.rig import arrive, reach
 from tests.support.machine import free_port
 from tests.support.project import Project
+from tpf.store.ids import new_id
+
+PIPELINES = Path(__file__).parent / "pipelines"
+_FIRST_ID = UUID(int=0)
 
 
 @dataclass(frozen=True)
@@ -20,57 +25,77 @@ class Service:
     connection: asyncpg.Connection
     processes: dict
 
-    async def time_batch(self, executions):
-        """Seconds from the request to list staged/ to the last success."""
-        before = await self.succeeded()
-        arrive(self.project.root)
+    async def time_batch(self, executions, pipeline=None, batch="batch"):
+        """Seconds from the request to list staged/ to the last success. Where there are several
+        pipelines, each has a folder of its name. No other may admit anything meanwhile."""
+        ask, name, since = self.connection.fetchval, pipeline or "bench", new_id()
+        pipeline_id = await ask("SELECT id FROM tpf.pipelines WHERE name = $1", name)
+        before = passed = await ask("SELECT last_value - (NOT is_called)::int FROM tpf.arrivals")
+
+        async def progress():
+            nonlocal passed
+            passed = await self._passed(pipeline_id, passed, since)
+            return passed - before
+
+        arrive(self.project / (pipeline or ""), batch)
         start = time.perf_counter()
-        await self.connection.execute("NOTIFY tpf, 'poll:bench'")
-        await reach(before + executions, self.passed)
+        await self.connection.execute(f"NOTIFY tpf, 'poll:{name}'")
+        await reach(executions, progress)
         seconds = time.perf_counter() - start
-        assert await self.succeeded() == before + executions
+        assert await self.succeeded(since) == executions
         return seconds
 
-    async def passed(self):
-        """How many executions precede the oldest unfinished one. Counting them would take a
+    async def _passed(self, pipeline_id, after, since):
+        """The arrival before the oldest unfinished one. Counting executions would take a
         noticeable share of the machine."""
         passed, failed = await self.connection.fetchrow(
-            """SELECT coalesce(min(oldest) - 1,
-                    (SELECT arrival FROM tpf.executions ORDER BY id DESC LIMIT 1), 0),
+            """SELECT coalesce(min(oldest) - 1, greatest($2, (SELECT arrival FROM tpf.executions
+                    WHERE pipeline_id >= $1 AND pipeline_id < $1 + 1
+                    ORDER BY pipeline_id DESC, id DESC LIMIT 1))),
                 bool_or(status = 'FAILED' AND oldest IS NOT NULL)
             FROM (SELECT status, (SELECT min(arrival) FROM tpf.executions e
-                WHERE pipeline_id = 1 AND e.status = s.status AND e.status <> 'SUCCEEDED') AS oldest
-                FROM unnest($1::text[]) s(status)) each_status""",
+                WHERE pipeline_id = $1 AND e.status = s.status AND e.status <> 'SUCCEEDED'
+                    AND arrival > $2) AS oldest
+                FROM unnest($3::text[]) s(status)) each_status""",
+            pipeline_id,
+            after,
             ["QUEUED", "RUNNING", "WAITING_EXTERNAL", "WAIT_RETRY", "FAILED"],
         )
         if failed or any(process.poll() is not None for process in self.processes.values()):
-            await self.succeeded()
+            await self.succeeded(since)
         return passed
 
-    async def succeeded(self):
+    async def succeeded(self, since=_FIRST_ID):
         done, failed = await self.connection.fetchrow(
             "SELECT count(*) FILTER (WHERE status = 'SUCCEEDED'),"
-            " count(*) FILTER (WHERE status = 'FAILED') FROM tpf.executions"
+            " count(*) FILTER (WHERE status = 'FAILED') FROM tpf.executions WHERE id > $1",
+            since,
         )
         if failed or any(process.poll() is not None for process in self.processes.values()):
             raise RuntimeError(f"tpf failed:\n{self.project.transcript()}")
         return done
 
 
+def serving(pipeline, root, url):
+    shutil.copytree(PIPELINES / pipeline, root, dirs_exist_ok=True)
+    return running(root, url, [""])
+
+
 @asynccontextmanager
-async def serving(pipeline, root, url):
-    """Yields once the workers are up, and the poller has shown it is by admitting inbox/."""
-    shutil.copytree(Path(__file__).parent / "pipelines" / pipeline, root, dirs_exist_ok=True)
-    project = Project(root, url)
+async def running(root, url, folders, workers=None):
+    """Yields once the workers are up, and the poller has shown it is by admitting each inbox/."""
+    project, workers = Project(root, url), workers or os.cpu_count()
+    serve = ("serve", *(Path(folder, "pipeline.yaml") for folder in folders))
     async with AsyncExitStack() as stack:
         stack.callback(project.close)
         processes = {
-            role: project.start("serve", "pipeline.yaml", "--roles", role, "--port", free_port())
-            for role in ("worker", "poller")
+            role: project.start(*serve, "--roles", role, "--port", free_port(), *options)
+            for role, options in {"worker": ("--processes", workers), "poller": ()}.items()
         }
-        processes["worker"].wait_for_log("worker.ready", count=os.cpu_count())
+        processes["worker"].wait_for_log("worker.ready", count=workers)
         connection = await asyncpg.connect(url)
         stack.push_async_callback(connection.close)
         service = Service(project, connection, processes)
-        await reach(len(project.files("inbox")), service.succeeded, timeout=60)
+        ready = sum(len(project.files(Path(folder, "inbox"))) for folder in folders)
+        await reach(ready, service.succeeded, timeout=60)
         yield service
