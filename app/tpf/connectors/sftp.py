@@ -12,6 +12,7 @@ from pathlib import Path
 import asyncssh
 from asyncssh import SFTPClient, SFTPError
 
+from tpf.connectors import sftp_removal
 from tpf.connectors.protocol import (
     STAGING_PREFIX,
     Entry,
@@ -22,9 +23,9 @@ from tpf.connectors.protocol import (
     Upload,
     Version,
 )
-from tpf.connectors.sftp_session import Session
+from tpf.connectors.sftp_session import ABSENT, Session
 from tpf.connectors.sftp_settings import Config, Location
-from tpf.connectors.sftp_source import ABSENT, SftpSource
+from tpf.connectors.sftp_source import SftpSource
 from tpf.connectors.sftp_upload import SftpUpload, make_folder_of
 from tpf.connectors.upload_options import UploadOptions
 from tpf.model.errors import Outage, VersionGone
@@ -60,33 +61,8 @@ class SftpStore(SftpSource):
                 self._session.call(lambda client: client.rmdir(self._path(folder)))
 
     def delete(self, version: Version) -> None:
-        """SFTP has no conditional delete, so the file is moved out of a sender's way and checked
-        once more before it is removed."""
-        aside = posixpath.join(posixpath.dirname(version.key), f"{_stem(version.key)}removing")
-        path, hidden = self._path(version.key), self._path(aside)
-
-        async def resolve(same: bool, client: SFTPClient) -> bool:
-            if same or await client.lexists(path):
-                await client.remove(hidden)
-            else:
-                await client.rename(hidden, path)
-            return same
-
-        async def remove(client: SFTPClient) -> bool:
-            try:
-                await client.rename(path, hidden)
-            except ABSENT:
-                return False
-            moved = await client.stat(hidden)
-            same = (moved.size, moved.mtime) == (checked.size, checked.modified)
-            return await resolve(same, client)
-
-        if left := self.stat(aside):  # An earlier try was cut off.
-            same = self.identify(left).etag == version.etag
-            if self._session.change(partial(resolve, same), f"delete {path}"):
-                return
-        checked = self._verified(version)
-        if not self._session.change(remove, f"delete {path}"):
+        removing = partial(sftp_removal.remove, self._path(version.key), self._verified(version))
+        if not self._session.change(removing, f"delete {version.key}"):
             raise self._gone(version.key)
 
     def stage(

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 CHUNK_BYTES = 1 << 20
 """What one call moves, as many requests in flight at once."""
+ABSENT = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
 
 _LOST = (
     asyncssh.SFTPConnectionLost,

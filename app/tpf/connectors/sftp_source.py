@@ -11,11 +11,11 @@ import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient, SFTPError, SFTPName
 
 from tpf.connectors.protocol import STAGING_PREFIX, Entry, Skipped, Version
-from tpf.connectors.sftp_session import CHUNK_BYTES, Session
+from tpf.connectors.sftp_removal import HELD, settle
+from tpf.connectors.sftp_session import ABSENT, CHUNK_BYTES, Session
 from tpf.connectors.sftp_settings import Config, Location
 from tpf.model.errors import NotReady, Outage, PermanentError, VersionGone
 
-ABSENT = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
 _NAMES_PER_CALL = 1000
 _LONGEST_TICK = 3
 """Seconds. A time further ahead than this says nothing about when the file was written."""
@@ -43,6 +43,8 @@ class SftpSource:
             try:
                 for name, attrs in self._names(folder):
                     key = posixpath.join(folder, name)
+                    if HELD.fullmatch(name):
+                        yield from self._resume(key)
                     if not key.startswith(self.prefix) or name.startswith(STAGING_PREFIX):
                         continue
                     if attrs.type == asyncssh.FILEXFER_TYPE_DIRECTORY:
@@ -126,6 +128,13 @@ class SftpSource:
             for name in batch:
                 if name.filename not in ("", ".", "..") and "/" not in name.filename:
                     yield name.filename, name.attrs
+
+    def _resume(self, key: str) -> Iterator[Skipped]:
+        """Finishes a deletion that was cut off."""
+        try:
+            self._session.call(partial(settle, self._path(key)))
+        except SFTPError as error:
+            yield Skipped(key, f"Its deletion cannot be finished or undone: {error.reason}.")
 
     def _listed(self, key: str, attrs: SFTPAttrs) -> Entry | Skipped:
         if (printable := key.encode(errors="replace").decode()) != key:

@@ -6,7 +6,7 @@ import os
 import socket
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 
 import asyncssh
@@ -161,7 +161,7 @@ def test_a_version_that_lands_as_the_old_one_is_deleted_survives(sftp):
 
 
 @pytest.mark.parametrize("landed", [None, b"new"])
-def test_a_delete_that_was_cut_off_is_finished_or_undone(sftp, landed):
+def test_a_delete_that_was_cut_off_is_finished_or_undone_by_a_listing(sftp, landed):
     def then_fail(real, *paths):
         if landed:
             sftp.put("a", landed)
@@ -175,9 +175,15 @@ def test_a_delete_that_was_cut_off_is_finished_or_undone(sftp, landed):
     with pytest.raises(Outage):
         store.delete(version)
     sftp.overrides.clear()
-    with pytest.raises(VersionGone) if landed else nullcontext():
-        store.delete(version)
+    list(store.list())
     assert {key: sftp.get(key) for key in sftp.keys()} == ({"a": landed} if landed else {})  # noqa: SIM118
+
+
+def test_a_file_with_the_longest_name_can_be_deleted(sftp):
+    sftp.put("n" * 255, b"1")
+    store = sftp.open()
+    store.delete(pinned(store, "n" * 255))
+    assert sftp.keys() == []
 
 
 def test_a_copy_clears_what_an_earlier_try_left(sftp):

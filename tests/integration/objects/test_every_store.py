@@ -1,6 +1,8 @@
 import gzip
 import re
 
+import asyncssh
+
 from tests.support.places import Bucket, contents, write_pipeline_on
 
 ODD_KEYS = ["a b.csv", "a+b.csv", "a%2Bb.csv", "d=1/[x]#?.csv", "x.csv", "d=1/x.csv"]
@@ -38,6 +40,20 @@ def test_one_pipeline_on_every_store(project, harness, any_place):
     assert any_place.get("out/x.csv") == b"CORRECTED"
     assert b"X.CSV" in contents(any_place, "out/.replaced/").values()
     assert len(contents(any_place, "in/")) == len(contents(any_place, "in/done/x.")) + 6 == 8
+
+
+def test_a_deletion_on_sftp_that_was_cut_off_is_finished(project, harness, sftp):
+    def cut_off(real, path):
+        sftp.overrides.clear()
+        raise asyncssh.SFTPFailure("Cut off")
+
+    write_pipeline_on(project, sftp, "parse", source={"after": {"strategy": "delete"}})
+    sftp.put("in/a", b"1")
+    sftp.overrides["remove"] = cut_off
+    pipeline = harness()
+    pipeline.run()
+
+    assert (sftp.overrides, pipeline.run(), contents(sftp, "in/")) == ({}, [], {})
 
 
 def test_an_upload_that_completes_late_with_its_start_time_is_admitted(
