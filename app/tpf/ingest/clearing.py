@@ -34,13 +34,18 @@ class Clearer:
     """Blocks. Whatever it has done can be done again after a crash, with the same result."""
 
     def __init__(
-        self, database: Database, source: SourceConfig, store: Store, identity: Identity
+        self,
+        database: Database,
+        source: SourceConfig,
+        store: Store,
+        identity: Identity,
+        filter_: Filter,
     ) -> None:
         self._database = database
         self._store = store
         self._identity = identity
         self._archive = source.after.prefix
-        self._filter = Filter(source, store.prefix)
+        self._filter = filter_
         template = source.poll.done_file
         self._markers = Markers(template, store.prefix) if template else None
 
@@ -122,8 +127,10 @@ class Clearer:
                     idle.pop(key, None)
                 if not idle:
                     break
-        for marker in idle.values():
-            self._drop(marker)
+        for key, marker in idle.items():
+            # An empty marker that was written anew during the listing has the same etag.
+            if self._store.stat(key) == marker:
+                self._drop(marker)
 
     def _drop(self, marker: Entry | None) -> None:
         if marker is not None:

@@ -11,8 +11,8 @@ Join = Callable[[UUID, Sequence[Arrival]], Arrival]
 
 
 class Entrance:
-    retains = True
-    """Whether `payload.retain` applies."""
+    starts_work = True
+    """Whether what it admits will run."""
 
     async def admit(
         self, tx: Tx, pipeline_id: int, arrivals: Sequence[Arrival], clear: bool
@@ -28,7 +28,7 @@ class Entrance:
 class Baseline(Entrance):
     """Enters what is new in the ledger, and runs, archives and deletes nothing."""
 
-    retains = False
+    starts_work = False
 
     def __init__(self) -> None:
         self.marked = 0
@@ -51,7 +51,7 @@ class Baseline(Entrance):
 class Rehearsal(Entrance):
     """Admits and undoes it, so its verdicts are the real ones."""
 
-    retains = False
+    starts_work = False
 
     def __init__(self) -> None:
         self.verdicts: dict[str, Admission] = {}

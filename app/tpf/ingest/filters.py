@@ -1,7 +1,7 @@
 """Decides by its name and date whether an object is an input at all."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from tpf.connectors.protocol import Entry
 from tpf.pipeline.config.sources import SourceConfig
@@ -18,8 +18,14 @@ def below(prefix: str, key: str) -> str:
 
 
 class Filter:
-    def __init__(self, source: SourceConfig, prefix: str, only: Collection[str] = ()) -> None:
-        """`only` has the names of a bundle's members."""
+    def __init__(
+        self,
+        source: SourceConfig,
+        prefix: str,
+        folders: Mapping[str, str],
+        only: Collection[str] = (),
+    ) -> None:
+        """`folders` are left out, each for its reason. `only` names a bundle's members."""
         self._only = only
         config = source.filter
         self._prefix = prefix
@@ -28,7 +34,9 @@ class Filter:
         self._excludes = [(pattern, config.compile(pattern)) for pattern in config.exclude]
         self._after = config.modified_after
         self._earliest = config.modified_after.timestamp() if config.modified_after else None
-        self._archive = source.after.prefix
+        archive = {source.after.prefix: "it is in the archive"} if source.after.prefix else {}
+        self._reasons = {**folders, **archive}
+        self._folders = tuple(self._reasons)
         self._marker = None
         if source.poll.done_file:
             pattern = re.sub(r"\\\{(key|stem)\\\}", "[^/]+", re.escape(source.poll.done_file))
@@ -40,8 +48,8 @@ class Filter:
 
     def why_not(self, entry: Entry) -> str | None:
         """The reason for leaving an object out, if there is one."""
-        if self._archive and entry.key.startswith(self._archive):
-            return "it is in the archive"
+        if entry.key.startswith(self._folders):
+            return next(why for top, why in self._reasons.items() if entry.key.startswith(top))
         if self._marker is not None and self._marker.search(entry.key):
             return "it is a doneFile marker"
         name = below(self._prefix, entry.key)

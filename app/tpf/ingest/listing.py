@@ -22,6 +22,13 @@ class Candidate(NamedTuple):
     """The fingerprint that the key had when it was last admitted."""
 
 
+class OwnTarget(NamedTuple):
+    key_there: Callable[[str], str | None]
+    """The key that an object of the source has in the target."""
+    holds: Callable[[str, Entry], bool] | None
+    """Where the two may be on different servers: whether that key is this very object."""
+
+
 @dataclass(slots=True)
 class Listed:
     listed: int = 0
@@ -44,7 +51,7 @@ class Listing:
         pipeline_id: int,
         store: Store,
         filter_: Filter,
-        own_targets: Mapping[str, Callable[[str], str | None]],
+        own_targets: Mapping[str, OwnTarget],
     ) -> None:
         self._database = database
         self._pipeline_id = pipeline_id
@@ -114,11 +121,12 @@ class Listing:
             yield page
 
     def _drop_own_outputs(self, candidates: dict[str, Candidate], report: Listed) -> None:
-        for target, key_there in self._own_targets.items():
+        for target, (key_there, holds) in self._own_targets.items():
             if keys := {there: key for key in candidates if (there := key_there(key))}:
                 for own in self._database.call(
                     publications.published_keys, self._pipeline_id, target, list(keys)
                 ):
-                    del candidates[keys[own]]
-                    report.filtered[OWN_OUTPUT] += 1
-                    report.own_outputs.add(keys[own])
+                    if holds is None or holds(own, candidates[keys[own]].entry):
+                        del candidates[keys[own]]
+                        report.filtered[OWN_OUTPUT] += 1
+                        report.own_outputs.add(keys[own])

@@ -9,7 +9,7 @@ from tpf.connectors.protocol import Entry, Skipped, Store, Version
 from tpf.ingest.entrances import Entrance, Rehearsal
 from tpf.ingest.filters import Filter
 from tpf.ingest.identity import Identity, encode_objects
-from tpf.ingest.listing import Candidate, Listed, Listing
+from tpf.ingest.listing import Candidate, Listed, Listing, OwnTarget
 from tpf.ingest.readiness import Readiness
 from tpf.model.errors import NotReady, VersionGone
 from tpf.pipeline.config.sources import SourceConfig
@@ -48,8 +48,8 @@ class Source:
     name: str
     config: SourceConfig
     store: Store
-    own_targets: Mapping[str, Callable[[str], str | None]]
-    """Each maps a source key to the key that the same object has in that target."""
+    own_targets: Mapping[str, OwnTarget]
+    own_folders: Mapping[str, str]
     retain: Callable[[Store, Version], None] | None = None
 
 
@@ -59,7 +59,7 @@ class Ingest:
     def __init__(self, database: Database, source: Source, only: Collection[str] = ()) -> None:
         config = source.config
         self.store = store = source.store
-        self.filter = Filter(config, store.prefix, only)
+        self.filter = Filter(config, store.prefix, source.own_folders, only)
         self.identity = Identity(source.pipeline, source.name, store, config.identity.fields)
         self.entrance = Entrance()
         self._database = database
@@ -125,7 +125,7 @@ class Ingest:
     def _pinned(
         self, ready: Sequence[Candidate], report: PollReport
     ) -> Iterator[tuple[Version, Sighting]]:
-        store, retain = self.store, self._source.retain if self.entrance.retains else None
+        store, retain = self.store, self._source.retain if self.entrance.starts_work else None
         largest = self._source.config.payload.max_bytes
         for entry, previous in ready:
             try:

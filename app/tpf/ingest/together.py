@@ -9,8 +9,9 @@ from tpf.connectors.protocol import Entry, Skipped
 from tpf.ingest.identity import decode_objects, encode_objects
 from tpf.ingest.listing import Candidate, Listed
 from tpf.ingest.poll import Ingest, PollReport, Source
+from tpf.store import admissions, batches
 from tpf.store.admissions import Arrival
-from tpf.store.database import Database
+from tpf.store.database import Database, Tx
 
 _PATIENCE = 3
 """The settle periods for which a batch waits for other files that are still settling."""
@@ -84,10 +85,25 @@ class BatchIngest(_Together):
         # Under a cap, a page of duplicates must not keep what is new waiting.
         while not report.admitted and (page := list(islice(pinned, limit))):
             members = [self._arrival(*member) for member in page]
+            if self.entrance.starts_work and self._database.call(self._release, members):
+                self._readiness.begin_poll(())  # They all settle together.
+                return self.poll(limit)
             report.add(self._database.call(admit, pipeline_id, members, self._join, self._clears))
         if report.admitted:
             report.settles_in = None
         return report
+
+    async def _release(self, tx: Tx, members: Sequence[Arrival]) -> bool:
+        """A corrected object takes the rest of its unfinished batch along."""
+        if not (resent := [each for each in members if each.sightings[0].previous]):
+            return False
+        pipeline_id = self._source.pipeline_id
+        # A batch that is yet to run can still read a retained copy.
+        statuses = ["FAILED"] if self._source.retain else ["FAILED", "QUEUED", "WAIT_RETRY"]
+        ended = await batches.supersede(tx, pipeline_id, resent, statuses)
+        if keys := [version.key for objects in ended for version in decode_objects(objects)]:
+            await admissions.forget(tx, pipeline_id, keys)
+        return bool(ended)
 
     def _join(self, batch_id: UUID, members: Sequence[Arrival]) -> Arrival:
         versions = sorted(v for member in members for v in decode_objects(member.objects or b""))

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from tpf.ingest.filters import Filter
 from tpf.ingest.identity import Identity
+from tpf.runtime.own_files import own_folders
 from tpf.store.clearing import CLEAR
 
 if TYPE_CHECKING:
@@ -18,5 +20,6 @@ def attach(pipeline: "Pipeline") -> None:
     from tpf.ingest.clearing import Clearer
 
     identity = Identity(plan.name, plan.input.source_name or "", store, source.identity.fields)
-    pipeline.chores[CLEAR] = Clearer(pipeline.worker.database, source, store, identity)
+    filter_ = Filter(source, store.prefix, own_folders(plan, store))
+    pipeline.chores[CLEAR] = Clearer(pipeline.worker.database, source, store, identity, filter_)
     pipeline.after_success.append(CLEAR)

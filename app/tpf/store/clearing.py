@@ -9,7 +9,7 @@ from uuid import UUID
 from tpf.store import chores, sightings
 from tpf.store.chores import Chore
 from tpf.store.database import Tx, once_matched
-from tpf.store.sightings import FORGOTTEN, REVISE, SEEN, Seen
+from tpf.store.sightings import FORGOTTEN, REVISE, Seen
 
 CLEAR = "clear"
 """The chore. It names an execution, or else its payload names a duplicate's identity."""
@@ -53,12 +53,7 @@ async def sighted(
     # An admission in flight may have found the original unfinished, and left its duplicate to us.
     await sightings.lock(tx, pipeline_id)
     found = await sightings.of_keys(tx, pipeline_id, keys)
-    rows = await tx.fetch(
-        f"""SELECT {SEEN} FROM unnest($1::uuid[]) i CROSS JOIN LATERAL (
-            SELECT * FROM tpf.sightings WHERE identity = i AND duplicates > 0 OFFSET 0) s""",
-        identities,
-    )
-    return list((found | {row[0]: Seen._make(row) for row in rows}).values())
+    return list((found | await sightings.of_duplicates(tx, identities)).values())
 
 
 async def forget(tx: Tx, pipeline_id: int, cleared: Sequence[Seen]) -> None:

@@ -14,10 +14,14 @@ REOPEN = """status = 'QUEUED', reopened = reopened + 1, attempt = attempt + 1, f
 
 
 async def retry(tx: Tx, ids: Sequence[UUID]) -> list[UUID]:
-    """Reopens those that ended without success, and hurries those that wait for a retry."""
+    """Reopens those that ended without success, and hurries those that wait for a retry.
+
+    The members of a superseded batch, whose identity is its id, belong to a later one.
+    """
     rows = await tx.fetch(
         f"""UPDATE tpf.executions SET {REOPEN}
         WHERE id = ANY($1) AND status || '' IN ('FAILED', 'CANCELLED', 'SUPERSEDED')
+            AND NOT (status = 'SUPERSEDED' AND identity = id)
         RETURNING id, pipeline_id""",
         ids,
     )

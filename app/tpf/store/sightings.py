@@ -74,6 +74,15 @@ async def of_keys(tx: Tx, pipeline_id: int, keys: Sequence[str]) -> dict[str, Se
     return {row[0]: Seen._make(row) for row in rows}
 
 
+async def of_duplicates(tx: Tx, identities: Sequence[UUID]) -> dict[str, Seen]:
+    rows = await tx.fetch(
+        f"""SELECT {SEEN} FROM unnest($1::uuid[]) i CROSS JOIN LATERAL (
+            SELECT * FROM tpf.sightings WHERE identity = i AND duplicates > 0 OFFSET 0) s""",
+        identities,
+    )
+    return {row[0]: Seen._make(row) for row in rows}
+
+
 async def record(
     tx: Tx, pipeline_id: int, seen: Sequence[tuple[str, str, UUID, int]], stored: Collection[str]
 ) -> None:

@@ -80,6 +80,18 @@ def test_a_duplicate_stays_until_its_original_has_succeeded(project, toy):
     assert waiting(project) == []
 
 
+def test_a_duplicate_runs_when_its_original_vanishes_unread(project, toy):
+    pipeline = toy("parse", source=DELETE | {"identity": {"fields": ["etag"]}})
+    original = pipeline.put("a", "1")
+    pipeline.put("copy", "1")
+    pipeline.poll()
+    original.unlink()
+    assert [e.status for e in pipeline.run(poll=False)] == ["SUPERSEDED"]
+    pipeline.run()
+
+    assert (ids(project, "copy.out"), waiting(project)) == ("1", [])
+
+
 def test_an_earlier_version_that_returns_after_archiving_takes_the_output_back(project, toy):
     pipeline = toy("parse", source=ARCHIVE)
     for content in "121":

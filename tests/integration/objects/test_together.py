@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.toy import ids
+from tests.support.tables import rows, table_pipeline
+from tests.support.toy import ask, ids
 from tpf.runtime.intake import bind_ingest
 
 CODE = """
@@ -143,6 +144,54 @@ def test_the_rest_of_a_superseded_batch_joins_the_next(batched):
     assert len(poller.poll().admitted) == 1
     pipeline.run(poll=False)
     assert batches(pipeline) == ["aBc"]
+
+
+TOGETHER = {"input": {"selection": {"mode": "together"}}}
+
+
+def test_a_superseded_batch_is_not_retried_since_its_members_went_on(project, harness):
+    table_pipeline(project, top=TOGETHER)
+    pipeline = harness()
+    pipeline.put("a.csv", "id\n1\n")
+    second = pipeline.put("b.csv", "id\n2\n")
+    pipeline.poll()
+    second.unlink()
+    [first] = pipeline.run(poll=False)
+    pipeline.put("b.csv", "id\n2\n")
+    pipeline.run()
+    pipeline.retry(first)
+
+    assert (first.status, rows(project, "id")) == ("SUPERSEDED", [1, 2])
+
+
+@pytest.mark.parametrize("history", ["failed", "failed and all resent", "queued"])
+def test_a_corrected_file_takes_the_rest_of_its_batch_along(project, harness, history):
+    table_pipeline(project, top=TOGETHER, mode="overwritePartition", partitionBy=["day"])
+    pipeline = harness()
+    pipeline.put("a.csv", "id,day\n1,x\n")
+    pipeline.put("b.csv", "id,day\n2,x\n3\n")
+    pipeline.poll() if history == "queued" else pipeline.run()
+    if "resent" in history:
+        pipeline.put("a.csv", "id,day\n1,x\n")
+    pipeline.put("b.csv", "id,day\n2,x\n3,x\n")
+    pipeline.run()
+    pipeline.retry(pipeline.executions()[0])
+    pipeline.run()
+
+    assert rows(project, "id") == [1, 2, 3]
+    assert [e.status for e in pipeline.executions()] == ["SUPERSEDED", "SUCCEEDED"]
+
+
+def test_a_failed_batch_that_sent_requests_keeps_its_members(toy):
+    code = CODE + "def refuse(reply: Reply) -> Row:\n    raise tpf.PermanentError('No.')\n"
+    selected = {"from": "inbox", "selection": {"mode": "together", "into": "files"}}
+    pipeline = toy("pile", ask(), "refuse", code=code, input=selected)
+    pipeline.put("a", "a")
+    for content in "bB":
+        pipeline.put("b", content)
+        pipeline.run()
+
+    assert [e.status for e in pipeline.executions()] == ["FAILED", "FAILED"]
 
 
 def test_a_marker_at_the_top_releases_the_folders_below_and_goes_with_them(project, batched):
