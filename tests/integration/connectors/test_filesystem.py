@@ -228,11 +228,17 @@ def test_a_file_and_a_folder_cannot_share_a_name(store, key):
     assert holds(store, "folder/file", b"x")
 
 
-def test_a_full_disk_is_an_outage_and_leaves_nothing(root, store, monkeypatch):
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_full_disk_is_an_outage_and_leaves_nothing(root, store, monkeypatch, size):
     monkeypatch.setattr(staging, "write_all", failing(errno.ENOSPC))
     upload = store.stage("deep/a", "worker", None, print)
+
+    def write():
+        upload.write(b"x" * size)
+        store.persist([upload.finish({})])
+
     with pytest.raises(Outage, match=f"{root} is full"):
-        upload.write(b"x")
+        write()
     upload.abort()
     assert os.listdir(root) == []
 

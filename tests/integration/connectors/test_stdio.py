@@ -21,7 +21,8 @@ store = registry.open_store("stdio", {}, {}, base=Path())
 def emit(data):
     upload = store.stage("key", "worker", None, print)
     upload.write(data)
-    assert store.commit([(upload.finish({}), None)]) == [None]
+    store.persist([staged := upload.finish({})])
+    assert store.commit([(staged, None)]) == [None]
 """
 
 

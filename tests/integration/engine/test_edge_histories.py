@@ -109,11 +109,12 @@ def test_a_unit_follows_an_edit_of_on_timeout(project, toy):
     emits = outside(maxInFlight=1, step={"timeout": "PT1H", "onTimeout": "emit"})
     pipeline = toy("parse", emits, "note", code=code)
     pipeline.retry(failed)
-    pipeline.time_out(pipeline.pending()[0])
+    [asked] = pipeline.pending()
+    pipeline.time_out(asked)
     pipeline.run(timeout=10)
     answer_all(pipeline)
     pipeline.run()
-    assert ids(project) == "late-1 2"
+    assert ids(project) == {"1": "late-1 2", "2": "1 late-2"}[asked.payload.id]
 
 
 def test_a_reply_that_expires_does_not_fail_a_file_that_reused_it(project, toy):

@@ -25,7 +25,7 @@ def test_nothing_is_visible_until_every_step_has_finished(project, toy):
             calls.extend(os.listdir(HERE / "outbox"))
     """
     pipeline = toy("parse", "looks", code=code, target=BY_ID)
-    pipeline.put("a", "x y x")
+    pipeline.put("a", "x y " * 5000)
     pipeline.run()
     assert [name[0] for name in pipeline.module().calls] == [".", "."]
     assert project.files("outbox") == ["x.out", "y.out"]
