@@ -103,7 +103,7 @@ def main(board: int, orders_from: int, files: Sequence[Path]) -> NoReturn:
             raise plans
         littered = uvloop.run(_serve(orders, plans, Watchboard(board)))
     except TpfError as error:
-        print(error, file=sys.stderr)
+        Watchboard(board).complain(str(error))
         _leave(UNFIT)
     except BaseException:
         logs.error("worker.crashed", exc_info=True)

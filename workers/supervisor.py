@@ -59,8 +59,8 @@ class Supervisor:
         spawn: Callable[[], Child],
         log_level: str,
     ) -> None:
-        self.unfit = False
-        """Whether a worker could not load the pipelines."""
+        self.unfit: str | None = None
+        """Why a worker could not load the pipelines."""
         self._database = database
         self._settings = settings
         self._plans = {pipeline.id: pipeline.plan for pipeline in pipelines}
@@ -110,7 +110,8 @@ class Supervisor:
             finally:
                 child.close()
             quick_deaths = quick_deaths + 1 if was_idle and monotonic() - started < 10 else 0
-            self.unfit |= quick_deaths > 4
+            if quick_deaths > 4:
+                self.unfit = self.unfit or "The workers could not load the pipelines."
             if quick_deaths > 3:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._draining.wait(), backoff(0.1, quick_deaths - 4, 5))
@@ -139,7 +140,10 @@ class Supervisor:
                 worker.kill()
         del self._workers[lease.worker_id]
         status, running = waiting.result(), child.board.watches()
-        self.unfit |= status == UNFIT
+        if status == UNFIT and (reason := child.board.complaint()) != self.unfit:
+            self.unfit = reason
+            if logs.enabled("info"):  # A command ends with it.
+                logs.error("worker.unfit", reason=reason)
         cause = None
         if not worker.killed and (running or status not in (0, LITTERED, UNFIT)):
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"

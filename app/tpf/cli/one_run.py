@@ -62,7 +62,7 @@ async def _until_done(node: Node, supervisor: Supervisor, stop: Stop, followed: 
     with _progress_bar(len(followed)) as show:
         while not stop.asked.is_set():
             if supervisor.unfit:
-                raise UsageError("The workers could not load the pipeline.")
+                raise UsageError(supervisor.unfit)
             try:
                 if not await node.database.run(progress.has_work, ids, in_order, _only(node)):
                     return

@@ -71,7 +71,7 @@ async def serve_until_stopped(
                 for task in running:
                     task.cancel()
         if "worker" in roles and supervisor.unfit:
-            raise UsageError("The workers could not load the pipelines.")
+            raise UsageError(supervisor.unfit)
 
 
 async def _open(

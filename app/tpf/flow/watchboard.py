@@ -11,7 +11,8 @@ from uuid import UUID
 
 _SLOT = struct.Struct("d16sq")
 _SLOTS = 8192
-SIZE = _SLOT.size * _SLOTS
+_WATCHES = _SLOT.size * _SLOTS
+SIZE = _WATCHES + (64 << 10)
 
 
 class Watch(NamedTuple):
@@ -24,7 +25,7 @@ class Watch(NamedTuple):
 class Watchboard:
     def __init__(self, descriptor: int = -1) -> None:
         self._memory = mmap.mmap(descriptor, SIZE)
-        self._free = list(range(SIZE - _SLOT.size, -1, -_SLOT.size))
+        self._free = list(range(_WATCHES - _SLOT.size, -1, -_SLOT.size))
         self._deadlines = memoryview(self._memory).cast("d")
 
     def post(self, execution_id: UUID, step: int = -1, deadline: float = math.inf) -> int | None:
@@ -45,6 +46,14 @@ class Watchboard:
     def watches(self) -> list[Watch]:
         return [
             Watch(deadline, UUID(bytes=execution_id), step)
-            for deadline, execution_id, step in _SLOT.iter_unpack(self._memory[:])
+            for deadline, execution_id, step in _SLOT.iter_unpack(self._memory[:_WATCHES])
             if deadline
         ]
+
+    def complain(self, message: str) -> None:
+        """Says why the worker cannot start. The supervisor shows that once for all of them."""
+        data = message.encode(errors="backslashreplace")[: SIZE - _WATCHES]
+        self._memory[_WATCHES : _WATCHES + len(data)] = data
+
+    def complaint(self) -> str:
+        return self._memory[_WATCHES:].rstrip(b"\0").decode(errors="replace")

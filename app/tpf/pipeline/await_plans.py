@@ -2,7 +2,12 @@
 
 from typing import Any
 
-from tpf.pipeline.config.awaits import BUILT_IN_TRANSPORTS, AwaitConfig, IdempotencyConfig
+from tpf.pipeline.config.awaits import (
+    BUILT_IN_TRANSPORTS,
+    AwaitConfig,
+    IdempotencyConfig,
+    TransportConfig,
+)
 from tpf.pipeline.config.steps import StepConfig
 from tpf.pipeline.contracts import agreed_output
 from tpf.pipeline.findings import Place, suggest
@@ -11,6 +16,7 @@ from tpf.pipeline.routing import accepted, route
 from tpf.pipeline.scope import Scope
 from tpf.pipeline.shapes import ListOf, Shape, TimedOutOf
 from tpf.pipeline.signatures import UNSTATED, Signature
+from tpf.transports.settings import faults
 
 TRANSPORT_ENTRY_POINTS = "tpf.transports"
 
@@ -188,10 +194,15 @@ def _check_settings(scope: Scope, at: Place, step: StepConfig) -> None:
             "start: streaming needs idempotency.fields, to know a request again after a crash."
         )
         scope.error((*at, "await", "start"), message, "Name the fields, or remove this key.")
-    if (kind := step.await_.transport.type) not in BUILT_IN_TRANSPORTS:
+    _check_transport(scope, (*at, "await", "transport"), step.await_.transport)
+
+
+def _check_transport(scope: Scope, at: Place, transport: TransportConfig) -> None:
+    for name, message, hint in faults(transport.type, transport.config):
+        scope.error((*at, "config", name), message, hint)
+    if (kind := transport.type) not in BUILT_IN_TRANSPORTS:
         from importlib.metadata import entry_points
 
         known = [*BUILT_IN_TRANSPORTS, *entry_points(group=TRANSPORT_ENTRY_POINTS).names]
         if kind not in known:
-            place = (*at, "await", "transport", "type")
-            scope.error(place, f'there is no transport "{kind}".', suggest(kind, known))
+            scope.error((*at, "type"), f'there is no transport "{kind}".', suggest(kind, known))

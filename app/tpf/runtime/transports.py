@@ -13,6 +13,7 @@ from tpf.runtime import brokers
 from tpf.runtime.completion import Completions, Receipt
 from tpf.runtime.registration import Registered
 from tpf.runtime.worker_context import WorkerContext
+from tpf.transports.broker import Broker
 from tpf.transports.envelope import COMPLETION_PATH, envelope
 from tpf.transports.interaction_api import InteractionApiTransport
 from tpf.transports.mailbox import Mailbox, Settle
@@ -38,9 +39,6 @@ class Binding:
     first_wait: float
     settle: Settle
     """`complete` for many messages, with what a broker's consumer is to do with each."""
-
-    def mailbox(self) -> Mailbox:
-        return Mailbox(self.settle, {"pipeline": self.pipeline, "step": self.step})
 
 
 def open_transport(worker: WorkerContext, pipeline: Registered, step: StepPlan) -> Transport:
@@ -82,23 +80,28 @@ def _webhook(binding: Binding) -> Transport:
 
 
 def _kafka(binding: Binding) -> Transport:
-    try:
-        from tpf.transports.kafka import KafkaTransport
-    except ModuleNotFoundError:
-        raise UsageError(
-            "The kafka transport needs the extra tpf-pipeline[kafka]. Install tpf again with it."
-        ) from None
-    config, resending = binding.config, Resending(binding.attempts, binding.first_wait)
-    topics = (str(config.request.topic), str(config.response.topic))
-    return KafkaTransport(topics, config.config, binding.envelope, binding.mailbox(), resending)
+    from tpf.transports.kafka import KafkaTransport
+
+    config = binding.config
+    return KafkaTransport(_broker(binding, "Kafka", config.request.topic, config.response.topic))
 
 
 def _sqs(binding: Binding) -> Transport:
     from tpf.transports.sqs import SqsTransport
 
-    config, resending = binding.config, Resending(binding.attempts, binding.first_wait)
-    queues = (str(config.request.queue_url), str(config.response.queue_url))
-    return SqsTransport(queues, config.config, binding.envelope, binding.mailbox(), resending)
+    config = binding.config
+    return SqsTransport(
+        _broker(binding, "SQS", config.request.queue_url, config.response.queue_url)
+    )
+
+
+def _broker(binding: Binding, name: str, requests: object, replies: object) -> Broker:
+    mailbox = Mailbox(binding.settle, {"pipeline": binding.pipeline, "step": binding.step})
+    places, resending = (
+        (str(requests), str(replies)),
+        Resending(binding.attempts, binding.first_wait),
+    )
+    return Broker(name, *places, binding.config.config, binding.envelope, mailbox, resending)
 
 
 _BUILT_IN: dict[str, Callable[[Binding], Transport]] = {

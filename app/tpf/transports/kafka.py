@@ -1,19 +1,17 @@
 """Produces each request to one Kafka topic, and consumes replies from another."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from tpf.flow.bridges import in_thread
-from tpf.model.errors import UsageError
-from tpf.model.interaction import Accepted, Outcome, Request, Unsent
+from tpf.model.interaction import Accepted, Outcome, Request
+from tpf.transports.broker import Broker
 from tpf.transports.kafka_replies import POLL_SECONDS, KafkaReplies
-from tpf.transports.mailbox import Mailbox
 from tpf.transports.protocol import Report
-from tpf.transports.resending import Resending
 
 _PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 30_000}
 _CONSUMER = {
@@ -26,29 +24,18 @@ _CONSUMER = {
 }
 # The client commits only the offsets that we store, and we store them after Postgres.
 _FIXED = {"enable.auto.commit": True, "enable.auto.offset.store": False}
-_OURS = {*_FIXED, "delivery.report.only.error", "transactional.id", "group.instance.id"}
 _CLOSING_SECONDS = 3
 
 
 class KafkaTransport:
     capacity = 5000
 
-    def __init__(
-        self,
-        topics: tuple[str, str],
-        config: Mapping[str, Any],
-        envelope: Callable[[Request], bytes],
-        mailbox: Mailbox,
-        resending: Resending,
-    ) -> None:
-        """`topics` are those of requests and of replies."""
-        self.attempts = resending.attempts
-        self._topic = topics[0]
-        self._envelope = envelope
-        self._mailbox = mailbox
-        self._resending = resending
-        self._producer, consumer = _clients(config, mailbox)
-        loops = (self._serve_reports, KafkaReplies(consumer, topics[1], mailbox).run)
+    def __init__(self, broker: Broker) -> None:
+        self.attempts = broker.resending.attempts
+        self._broker = broker
+        self._mailbox = broker.mailbox
+        self._producer, consumer = _clients(broker)
+        loops = (self._serve_reports, KafkaReplies(consumer, broker.replies, broker.mailbox).run)
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in loops]
         for thread in self._threads:
             thread.start()
@@ -57,13 +44,13 @@ class KafkaTransport:
         for request in requests:
             try:
                 self._producer.produce(
-                    self._topic,
-                    self._envelope(request),
+                    self._broker.requests,
+                    self._broker.envelope(request),
                     str(request.key),
                     on_delivery=partial(self._delivered, request, report),
                 )
             except BufferError:
-                report(self._resending.after(request, "The Kafka client's queue is full."))
+                report(self._broker.refused(request, "the client's queue is full"))
             except KafkaException as error:
                 report(self._outcome(request, error.args[0]))
 
@@ -83,24 +70,19 @@ class KafkaTransport:
         report(Accepted(request.key) if error is None else self._outcome(request, error))
 
     def _outcome(self, request: Request, error: KafkaError) -> Outcome:
-        message = f'Kafka did not take a request for "{self._topic}": {error.str()}.'
-        if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            return Unsent(request.key, f"{message} See message.max.bytes.", None)
-        return self._resending.after(request, message)
+        too_large = error.code() == KafkaError.MSG_SIZE_TOO_LARGE
+        advice = "See message.max.bytes." if too_large else None
+        return self._broker.refused(request, error.str(), advice)
 
 
-def _clients(config: Mapping[str, Any], mailbox: Mailbox) -> tuple[Producer, Consumer]:
+def _clients(broker: Broker) -> tuple[Producer, Consumer]:
+    mailbox = broker.mailbox
     pipeline, step = mailbox.labels["pipeline"], mailbox.labels["step"]
-    place = f'await.transport.config of "{step}"'
-    if not config.get("bootstrap.servers"):
-        raise UsageError(f"Set bootstrap.servers in {place}.")
-    if ours := sorted(_OURS.intersection(config)):
-        raise UsageError(f"Remove {ours[0]} from {place}: replies could be lost with it.")
     shared: dict[str, Any] = {
         "client.id": "tpf",
         # Each client would warn about the other's settings.
         "log_level": 0,
-        **config,
+        **broker.config,
         "error_cb": lambda error: mailbox.complain(f"Kafka: {error.str()}"),
     }
     # A group for each step, so that steps which share a topic each see all of it.
@@ -108,4 +90,4 @@ def _clients(config: Mapping[str, Any], mailbox: Mailbox) -> tuple[Producer, Con
     try:
         return Producer(_PRODUCER | shared), Consumer(_CONSUMER | group | shared | _FIXED)
     except KafkaException as error:
-        raise UsageError(f"{place}: {error.args[0].str()}") from None
+        raise broker.unusable(error.args[0].str()) from None

@@ -43,6 +43,9 @@ class Mailbox:
             except Outage as error:
                 self.complain(str(error))
                 self.closed.wait(_OUTAGE_SECONDS)
+            except Exception as error:  # The consumer must outlive it, or no reply would be read.
+                logs.error("reply.failed", **self.labels, exc_info=error)
+                break
         return [Fate.AGAIN] * len(messages)
 
     def complain(self, message: str) -> None:

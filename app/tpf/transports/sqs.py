@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,13 +12,11 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from tpf.model.errors import UsageError
-from tpf.model.interaction import Accepted, Outcome, Request, Unsent
-from tpf.transports.mailbox import Fate, Mailbox
+from tpf.model.interaction import Accepted, Outcome, Request
+from tpf.transports.broker import Broker
+from tpf.transports.mailbox import Fate
 from tpf.transports.protocol import Report
-from tpf.transports.resending import Resending
 
-_SETTINGS = ("endpoint", "region")
 _SENDERS = 8
 _RECEIVERS = 4
 _BATCH = 10
@@ -32,33 +30,19 @@ _Letter = tuple[Request, bytes]
 class SqsTransport:
     capacity = _SENDERS * _BATCH
 
-    def __init__(
-        self,
-        queues: tuple[str, str],
-        config: Mapping[str, Any],
-        envelope: Callable[[Request], bytes],
-        mailbox: Mailbox,
-        resending: Resending,
-    ) -> None:
-        """`queues` are the URLs of requests and of replies."""
-        if unknown := sorted(set(config).difference(_SETTINGS)):
-            raise UsageError(
-                f'await.transport.config of "{mailbox.labels["step"]}" has "{unknown[0]}", '
-                f"but an sqs transport takes only {' and '.join(_SETTINGS)}."
-            )
-        self.attempts = resending.attempts
-        self._requests, self._replies = queues
-        self._envelope = envelope
-        self._mailbox = mailbox
-        self._resending = resending
+    def __init__(self, broker: Broker) -> None:
+        self.attempts = broker.resending.attempts
+        self._broker = broker
+        self._requests, self._replies = queues = broker.requests, broker.replies
+        self._mailbox = broker.mailbox
         session = boto3.Session()
-        self._sender, self._receiver = (_client(session, url, config) for url in queues)
+        self._sender, self._receiver = (_client(session, url, broker) for url in queues)
         self._senders = ThreadPoolExecutor(_SENDERS)
         for _ in range(_RECEIVERS):
             threading.Thread(target=self._receive_until_closed, daemon=True).start()
 
     def send(self, requests: Sequence[Request], report: Report) -> None:
-        for batch in _batches([(request, self._envelope(request)) for request in requests]):
+        for batch in _batches([(request, self._broker.envelope(request)) for request in requests]):
             self._senders.submit(self._send, batch, report)
 
     async def close(self) -> None:
@@ -88,10 +72,8 @@ class SqsTransport:
     def _outcome(self, request: Request, reason: str | None) -> Outcome:
         if reason is None:
             return Accepted(request.key)
-        message = f"SQS did not take a request for {self._requests}: {reason}."
-        if reason.endswith(_UNSENDABLE):
-            return Unsent(request.key, f"{message} Is it larger than the queue allows?", None)
-        return self._resending.after(request, message)
+        advice = "Is it larger than the queue allows?" if reason.endswith(_UNSENDABLE) else None
+        return self._broker.refused(request, reason, advice)
 
     def _receive_until_closed(self) -> None:
         while not self._mailbox.closed.is_set():
@@ -137,8 +119,8 @@ def _batches(letters: list[_Letter]) -> Iterator[list[_Letter]]:
         yield batch
 
 
-def _client(session: boto3.Session, queue_url: str, config: Mapping[str, Any]) -> Any:
-    url, endpoint = urlsplit(queue_url), config.get("endpoint")
+def _client(session: boto3.Session, queue_url: str, broker: Broker) -> Any:
+    url, endpoint = urlsplit(queue_url), broker.config.get("endpoint")
     if not (endpoint or os.getenv("AWS_ENDPOINT_URL_SQS") or os.getenv("AWS_ENDPOINT_URL")):
         endpoint = f"{url.scheme}://{url.netloc}"
     named = re.search(r"\bsqs[\w-]*\.([a-z]{2}(?:-[a-z]+)+-\d+)\.", url.netloc)
@@ -148,10 +130,10 @@ def _client(session: boto3.Session, queue_url: str, config: Mapping[str, Any]) -
         retries={"mode": "standard", "total_max_attempts": 2},
     )
     try:
-        region = config.get("region") or (named[1] if named else None)
+        region = broker.config.get("region") or (named[1] if named else None)
         return session.client("sqs", region, endpoint_url=endpoint, config=options)
     except (BotoCoreError, ValueError) as error:
-        raise UsageError(f"SQS: {error} See await.transport.config.") from None
+        raise broker.unusable(error) from None
 
 
 def _reason(error: Exception) -> str:

@@ -4,14 +4,16 @@ import csv
 import json
 import random
 import time
+from contextlib import closing
 
 import pytest
 
 from tests.support.api import granting, write_approvals
 from tests.support.brokers import Kafka
 from tests.support.machine import wait_until
-from tpf.model.errors import Outage, UsageError
+from tpf.model.errors import ConfigError, Outage
 from tpf.model.interaction import Request
+from tpf.pipeline.compiler import compile_pipelines
 from tpf.runtime import completion
 from tpf.transports.tokens import Tokens
 
@@ -132,10 +134,30 @@ def test_a_request_that_is_too_large_fails_its_execution(project, harness, broke
     assert "did not take a request" in message
 
 
-@pytest.mark.parametrize("setting", ["no.such.setting", "enable.auto.offset.store"])
-def test_a_setting_that_would_do_nothing_or_lose_replies_is_refused(
-    project, harness, broker, setting
-):
-    write_approvals(project, json.dumps(broker.transport(**{setting: True})))
-    with pytest.raises(UsageError, match=setting), harness().working() as wait:
-        wait(lambda: False)
+@pytest.mark.parametrize(
+    ("kind", "config", "expected"),
+    [
+        ("kafka", {}, "needs bootstrap.servers"),
+        ("kafka", {"no.such": 1}, 'No such configuration property: "no.such"'),
+        ("kafka", {"linger.ms": "soon"}, "refuses linger.ms"),
+        ("kafka", {"error_cb": "x"}, "error_cb cannot be set"),
+        ("kafka", {"enable.auto.offset.store": True}, "replies could be lost"),
+        ("sqs", {"regoin": "x"}, 'no setting "regoin"'),
+        ("sqs", {"endpoint": "localhost"}, "not an address"),
+    ],
+)
+def test_a_wrong_setting_is_found_with_no_broker(standalone_project, kind, config, expected):
+    place = {"topic": "t"} if kind == "kafka" else {"queueUrl": "http://127.0.0.1/q"}
+    transport = {"type": kind, "request": place, "response": place, "config": config}
+    write_approvals(standalone_project, json.dumps(transport))
+    with pytest.raises(ConfigError, match=rf"pipeline.yaml:\d+: .*{expected}"):
+        compile_pipelines([standalone_project / "pipeline.yaml"])
+
+
+def test_settings_that_only_fail_together_are_reported_once(project):
+    with closing(Kafka()) as kafka:
+        write_approvals(project, json.dumps(kafka.transport(acks=1)))
+        project.write("inbox/a.csv", "id,amount\n1,1\n")
+        result = project.tpf("run", "pipeline.yaml", "--processes", 2, expect=2)
+    [line] = result.stderr.splitlines()
+    assert line.startswith('await.transport.config of "Approve"')
