@@ -28,7 +28,7 @@ def lint(scope: Scope, steps: Sequence[StepPlan], output: OutputPlan | None) -> 
         _own_output(scope, config.input.from_, written)
     for index, step in enumerate(steps):
         if step.service:
-            _design(scope, ("steps", index), step, is_last=index == len(steps) - 1)
+            _design(scope, ("steps", index), step)
 
 
 def _file_outputs(steps: Sequence[StepPlan]) -> list[FileOutput]:
@@ -41,22 +41,22 @@ def _output_template(target: TargetConfig) -> str:
     return target.naming.key_template
 
 
-def _design(scope: Scope, at: Place, step: StepPlan, *, is_last: bool) -> None:
-    lints = scope.config.lints
+def _design(scope: Scope, at: Place, step: StepPlan) -> None:
+    """A step owns the types that it checkpoints or hands on. Others are nobody else's concern."""
+    lints, owns = scope.config.lints, bool(step.config.checkpoint or step.handoffs)
     for variant in step.gives.variants:
-        status = sorted({"status", "state"} & set(variant.fields or ()))
-        if lints.status_fields and status and not is_last:
+        has_status = "status" in (variant.fields or ())
+        if lints.status_fields and has_status and (owns or variant.cls in step.accepts):
             scope.findings.warn(
                 at,
-                f'step "{step.name}" passes on {variant.name}, which has a "{status[0]}" field.',
+                f'step "{step.name}" passes on {variant.name}, which has a "status" field.',
                 "A type for each outcome lets tpf check that all are handled. "
                 "To keep it, set lints.statusFields to false.",
             )
-        shared = variant.cls in step.accepts or step.config.checkpoint or step.handoffs
-        if lints.in_place_updates and shared and _is_mutable(variant.cls):
+        if lints.in_place_updates and owns and _is_mutable(variant.cls):
             scope.findings.warn(
                 at,
-                f'step "{step.name}" gives {variant.name}, which can be updated in place.',
+                f'step "{step.name}" shares {variant.name}, which can be updated in place.',
                 "Freeze the type and return copies, or set lints.inPlaceUpdates to false.",
             )
 

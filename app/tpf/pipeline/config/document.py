@@ -73,9 +73,9 @@ class LintsConfig(Section):
     """Warnings about design. Set one to false to silence it."""
 
     status_fields: bool = True
-    """Warn when a step passes a type with a `status` or `state` field on to another step."""
+    """Warn when a step checkpoints, hands on or gives back a type with a `status` field."""
     in_place_updates: bool = True
-    """Warn when a type is not frozen, and a step gives it back, checkpoints it or hands it on."""
+    """Warn when a step checkpoints or hands on a type that is not frozen."""
 
 
 class PipelineConfig(Section):
