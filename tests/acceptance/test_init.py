@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import jsonschema
+import pytest
 from ruamel.yaml import YAML
 
 from tests.support.machine import CHECKOUT
@@ -30,6 +32,18 @@ def test_init_writes_the_example_and_its_own_test_passes(standalone_project):
         check=True,
     )
     assert not (project / "my demo/outbox").exists()
+
+
+@pytest.mark.parametrize(
+    ("template", "pattern"),
+    [
+        ("order-checkout", r"tpf run d/pipeline.yaml( d/[a-z-]+\.yaml){5}"),
+        ("stdio-greeting", "tpf run d/pipeline.yaml < d/inbox/request.json"),
+    ],
+)
+def test_init_suggests_the_whole_command(standalone_project, template, pattern):
+    said = standalone_project.tpf("init", "d", "--template", template).stdout
+    assert re.fullmatch(f"Next: {pattern}", said.splitlines()[-1])
 
 
 def test_init_overwrites_nothing(standalone_project):

@@ -52,13 +52,29 @@ def init(
         print(json.dumps({"folder": str(folder), "files": [str(name) for name in names]}))
         return
     print(f"Wrote the {template} example to {folder}:", *names, sep="\n  ")
-    print(f"\nNext: tpf run {shlex.quote(str(folder / 'pipeline.yaml'))}")
+    print(f"\nNext: {_next_command(folder, names)}")
+
+
+def _next_command(folder: Path, names: list[Path]) -> str:
+    pipelines = [folder / name for name in names if _is_pipeline(folder / name)]
+    pipelines.sort(key=lambda file: file.name != "pipeline.yaml")
+    command = shlex.join(["tpf", "run", *map(str, pipelines)])
+    if "provider: stdio" in pipelines[0].read_text():
+        sample = next(folder / name for name in names if name.parts[0] == "inbox")
+        return f"{command} < {shlex.quote(str(sample))}"
+    if (upload := Path("upload.py")) in names:
+        return f"{shlex.join(['python', str(folder / upload)])} && {command}"
+    return command
+
+
+def _is_pipeline(file: Path) -> bool:
+    return file.suffix == ".yaml" and b"\nappName:" in b"\n" + file.read_bytes()
 
 
 def _content(source: Path, name: Path) -> bytes:
     """A pipeline file starts with the line that gives editors completion."""
     data = (source / name).read_bytes()
-    if name.suffix != ".yaml" or b"\nappName:" not in b"\n" + data:
+    if not _is_pipeline(source / name):
         return data
     schema = "../" * (len(name.parts) - 1) + SCHEMA.name
     return f"# yaml-language-server: $schema=./{schema}\n".encode() + data
