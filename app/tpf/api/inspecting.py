@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import Any
 from uuid import UUID
 
 from asyncpg import Record
@@ -111,7 +110,7 @@ async def rejects(
             step=names.get(row["step"]),
             record=_record(row),
             reason=row["reason"] or "",
-            item=_parsed(row["payload"]),
+            item=views.parsed(row["payload"]),
         )
         for row in rows
     ]
@@ -125,7 +124,7 @@ async def result(tx: Tx, execution_id: UUID, limit: int, cursor: str | None) -> 
     onward = None
     if found.status is Status.SUCCEEDED:
         rows, onward = await _items(tx, execution_id, "result", limit, cursor)
-    data = [_parsed(row["payload"]) for row in rows]
+    data = [views.parsed(row["payload"]) for row in rows]
     return views.Result(data=data, next=onward, status=found.status, outputs=found.outputs)
 
 
@@ -156,13 +155,9 @@ def _interaction(step: str, row: Record) -> views.Interaction:
     shown["state"] = "answered" if row["state"] == "answered" else waiting
     payloads = {"request_payload": row["request"], "response_payload": row["reply"]}
     return views.Interaction.model_validate(
-        {**row, **shown, **{name: _parsed(data) for name, data in payloads.items()}}
+        {**row, **shown, **{name: views.parsed(data) for name, data in payloads.items()}}
     )
 
 
 def _record(row: Record) -> int | None:
     return int(row["origin"]) if row["origin"] > 0 else None
-
-
-def _parsed(payload: bytes | None) -> Any:
-    return None if payload is None else json.loads(payload)

@@ -1,11 +1,13 @@
 """What the API and the command line show, in the JSON form that both print."""
 
+import json
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
+from pydantic_core import to_jsonable_python
 
 from tpf.model.status import Status
 
@@ -17,9 +19,17 @@ class View(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        ser_json_inf_nan="strings",
         use_attribute_docstrings=True,
     )
+
+    def as_json(self) -> str:
+        """ASCII, which a terminal cannot misread and which can carry half a character."""
+        return json.dumps(self.model_dump(), default=to_jsonable_python)
+
+
+def parsed(payload: bytes | None) -> Any:
+    """A stored item, for a view."""
+    return None if payload is None else json.loads(payload)
 
 
 class Page(View, Generic[T]):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpf.cli.display import count, plain
+from tpf.cli.display import count, one_line
 from tpf.cli.launch import Launch, launch
 from tpf.flow.bridges import in_thread
 from tpf.ingest.poll import PollReport
@@ -32,9 +32,9 @@ def dry_run(files: Sequence[Path], as_json: bool, accept_changes: bool) -> None:
     for name, (report, keys) in found.items():
         head = f"{name}: {count(report.listed, 'object')} listed, {len(keys):,} would be admitted."
         for line in (head, *(f"  Would admit {key}" for key in keys), *left_aside(report)):
-            print(plain(line))
+            print(one_line(line))
     for name in paused:
-        print(plain(f"{name} is paused, and would not be polled."))
+        print(one_line(f"{name} is paused, and would not be polled."))
     if unfinished:
         print(f"A run would also go on with {count(unfinished, 'unfinished execution')}.")
     print("This was a dry run: nothing was admitted.")

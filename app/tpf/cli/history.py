@@ -4,13 +4,10 @@ import json
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
-from tpf.api import views
-from tpf.cli.display import count, plain
-
-
-def _line(text: str) -> str:
-    return plain(text).replace("\n", "\\n").replace("\t", "\\t")
+from tpf.api import inspecting, views
+from tpf.cli.display import count, one_line, plain
 
 
 def _time(moment: datetime) -> str:
@@ -20,23 +17,23 @@ def _time(moment: datetime) -> str:
 def table(executions: Sequence[views.Execution]) -> Iterator[str]:
     rows = [("ID", "PIPELINE", "STATUS", "ADMITTED", "KEY")]
     for e in executions:
-        key = _line(e.source_key) + (f"  ({_line(e.error_code)})" if e.error_code else "")
-        rows.append((str(e.id), _line(e.pipeline), e.status, _time(e.created_at), key))
+        key = one_line(e.source_key) + (f"  ({one_line(e.error_code)})" if e.error_code else "")
+        rows.append((str(e.id), one_line(e.pipeline), e.status, _time(e.created_at), key))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     for *cells, last in rows:
         yield "  ".join([*map(str.ljust, cells, widths), last])
 
 
 def detail(e: views.Detail) -> Iterator[str]:
-    yield f"{e.status} {_line(e.source_key)} ({e.id})"
-    yield f"  Pipeline {_line(e.pipeline)}, attempt {e.attempt}"
+    yield f"{e.status} {one_line(e.source_key)} ({e.id})"
+    yield f"  Pipeline {one_line(e.pipeline)}, attempt {e.attempt}"
     moments = {"Admitted": e.created_at, "Finished": e.finished_at, "Next try": e.due_at}
     yield from (f"  {name} {_time(moment)}" for name, moment in moments.items() if moment)
     if e.error_message:
         yield plain(f"  {e.error_code}: {e.error_message}")
     for step in e.steps:
         rejected = f", {step.rejected:,} rejected" if step.rejected else ""
-        yield f"  Step {_line(step.name)}: {step.received:,} in, {step.emitted:,} out{rejected}"
+        yield f"  Step {one_line(step.name)}: {step.received:,} in, {step.emitted:,} out{rejected}"
     for unit in e.units:
         parts = {
             "reused": unit.reused,
@@ -46,26 +43,29 @@ def detail(e: views.Detail) -> Iterator[str]:
             "failed": unit.failed,
         }
         figures = "".join(f", {number:,} {name}" for name, number in parts.items() if number)
-        yield f"  Await {_line(unit.step)}: {count(unit.requests, 'request')}{figures}"
+        yield f"  Await {one_line(unit.step)}: {count(unit.requests, 'request')}{figures}"
     for output in e.outputs:
         note = ", since replaced" if output.replaced else ""
         size = count(output.size_bytes, "byte")
-        yield f"  Wrote {_line(output.key)} to {_line(output.target)} ({size}{note})"
+        yield f"  Wrote {one_line(output.key)} to {one_line(output.target)} ({size}{note})"
     if more := e.output_count - len(e.outputs):
         yield f"  ... and {count(more, 'more output')}."
     if e.rejected_items:
         yield f"  {count(e.rejected_items, 'item')} rejected. See: tpf executions rejects {e.id}"
 
 
-def as_json(view: views.View) -> str:
-    """ASCII, so that no character in it means anything to a terminal."""
-    return json.dumps(json.loads(view.model_dump_json()))
+def changed(action: str, result: views.Changed) -> str:
+    number = count(result.count, "execution")
+    if action == "cancel":
+        return f"Cancelled {number}."
+    then = " A running server takes that up; otherwise the next `tpf run` does."
+    return f"Queued {number}.{then * bool(result.count)}"
 
 
 async def print_json(rows: AsyncIterator[views.View]) -> None:
     opening = "["
     async for row in rows:
-        print(opening + as_json(row), end="")
+        print(opening + row.as_json(), end="")
         opening = ",\n"
     print("[]" if opening == "[" else "]")
 
@@ -82,18 +82,25 @@ async def print_csv(rows: AsyncIterator[views.View], kind: type[views.View]) -> 
     names = [field.alias or name for name, field in kind.model_fields.items()]
     writer = CsvWriter(emit, CsvWriteOptions(), names)
     async for row in rows:
-        writer.add_record(json.loads(row.model_dump_json()))
+        writer.add_record(json.loads(row.as_json()))
     writer.close()
 
 
 async def print_rejects(rows: AsyncIterator[views.Rejected]) -> None:
     async for row in rows:
         place = ", ".join(filter(None, [row.step, f"record {row.record:,}" if row.record else ""]))
-        print(_line(f"{place or 'Input'}: {row.reason}"))
-        print(_line(f"  {json.dumps(row.item, ensure_ascii=False)}"))
+        print(one_line(f"{place or 'Input'}: {row.reason}"))
+        print(one_line(f"  {json.dumps(row.item, ensure_ascii=False)}"))
 
 
 async def print_interactions(rows: AsyncIterator[views.Interaction]) -> None:
     async for row in rows:
         request = json.dumps(row.request_payload, ensure_ascii=False)
-        print(_line(f"{row.interaction_id}  {row.state:<10}  {row.step_id}  {request}"))
+        print(one_line(f"{row.interaction_id}  {row.state:<10}  {row.step_id}  {request}"))
+
+
+EXPORTS: dict[str, tuple[Any, type[views.View], Any]] = {
+    "rejects": (inspecting.all_rejects, views.Rejected, print_rejects),
+    "interactions": (inspecting.interactions, views.Interaction, print_interactions),
+}
+"""How each list of an execution is read, its kind of row, and how it is printed as text."""

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tpf.cli import commands
+from tpf.cli.display import plain
 from tpf.model.errors import Outage, TpfError, UsageError
 
 root = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
@@ -45,7 +46,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except TpfError as error:
-        print(error, file=sys.stderr)
+        print(plain(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError | Outage) else 1)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from uuid import UUID
 
-from tpf.cli.display import count, plain, short_path
+from tpf.cli.display import count, lines, one_line, plain, short_path
 from tpf.connectors.protocol import Store
 from tpf.ingest.poll import PollReport
 from tpf.model.status import LIVE, Status
@@ -55,9 +55,9 @@ class Summary:
         if as_json:
             print(json.dumps(self.figures()), file=results)
         else:
-            print(plain("\n".join(self._done())), file=results, flush=True)
+            print(lines(self._done()), file=results, flush=True)
         for line in self._trouble():
-            print(plain(line), file=sys.stderr if as_json else results)
+            print(one_line(line), file=sys.stderr if as_json else results)
         for line in self.errors:
             print(plain(line), file=sys.stderr)
 
@@ -98,21 +98,19 @@ class Summary:
                 if e.rejected and e.status == Status.SUCCEEDED
             ]
         )
-        yield from _some(
-            [
-                f"{e.status} {e.source_key} ({e.id})"
-                + (f"\n  {e.error_message}" if e.error_message else "")
-                for e in self.executions
-                if e.status != Status.SUCCEEDED
-            ]
-        )
+        unfinished = [e for e in self.executions if e.status != Status.SUCCEEDED]
+        for e in unfinished[:_SHOWN]:
+            yield f"{e.status} {e.source_key} ({e.id})"
+            yield from (f"  {line}" for line in (e.error_message or "").splitlines())
+        if len(unfinished) > _SHOWN:
+            yield f"  ... and {len(unfinished) - _SHOWN:,} more."
         yield from self.notes
 
 
-def _some(lines: Sequence[str]) -> Iterator[str]:
-    yield from lines[:_SHOWN]
-    if len(lines) > _SHOWN:
-        yield f"  ... and {len(lines) - _SHOWN:,} more."
+def _some(found: Sequence[str]) -> Iterator[str]:
+    yield from found[:_SHOWN]
+    if len(found) > _SHOWN:
+        yield f"  ... and {len(found) - _SHOWN:,} more."
 
 
 async def summarize(

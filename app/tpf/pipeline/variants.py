@@ -77,6 +77,7 @@ class Variant:
             plain = self._writer.to_python(
                 value, mode="json", by_alias=True, round_trip=True, warnings=False
             )
+            plain = json.loads(json.dumps(plain), parse_constant=str)  # JSON has no NaN.
             return json.dumps(plain, separators=(",", ":")).encode()
 
     def read(self, data: bytes) -> Any:

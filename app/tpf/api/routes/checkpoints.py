@@ -1,15 +1,15 @@
 """Reads a pipeline's checkpoint items with a cursor."""
 
-import json
 from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from tpf.api.cursors import Cursor, Int32, Int64
 from tpf.api.inspecting import NotFound
+from tpf.api.items import with_items
 from tpf.api.service import After, Limit, Served
-from tpf.api.views import View
+from tpf.api.views import View, parsed
 from tpf.model.errors import InvalidData
 from tpf.pipeline.handoffs import checkpoint_kinds
 from tpf.store import checkpoints
@@ -33,14 +33,14 @@ class CheckpointPage(View):
     """Pass it as `cursor` to go on, now or later."""
 
 
-@router.get("/{name}/checkpoints")
+@router.get("/{name}/checkpoints", response_model=CheckpointPage)
 async def read_checkpoint(
     service: Served,
     name: str,
     step: Annotated[str | None, Query(description="The default is the output.")] = None,
     limit: Limit = 100,
     cursor: After = None,
-) -> CheckpointPage:
+) -> Response:
     """The items of succeeded executions, each once, in the order in which they succeeded."""
     pipeline = service.pipeline(name)
     kinds = checkpoint_kinds(pipeline.plan)
@@ -56,15 +56,16 @@ async def read_checkpoint(
             raise InvalidData("The cursor belongs to another pipeline or step.")
         after = checkpoints.Cursor(*place[2:])
     items = await service.database.run(checkpoints.read, pipeline.id, kind, after, limit)
-    return CheckpointPage(
+    page = CheckpointPage(
         data=[
             CheckpointItem(
                 execution_id=item.execution_id,
                 source_key=item.source_key,
                 position=item.cursor.position,
-                item=json.loads(item.payload),
+                item=parsed(item.payload),
             )
             for item in items
         ],
         next=_CURSOR.write((pipeline.id, kind, *(items[-1].cursor if items else after))),
     )
+    return with_items(page)

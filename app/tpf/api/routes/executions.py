@@ -3,10 +3,11 @@
 from typing import Annotated, Literal
 from uuid import UUID
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from tpf.api import inspecting, operating, views
+from tpf.api.items import with_items
 from tpf.api.service import After, Limit, Served
 from tpf.model.errors import UsageError
 from tpf.model.status import Status
@@ -85,20 +86,16 @@ async def replay(service: Served, id: UUID) -> views.Replay:
     return await service.database.query(inspecting.replay, id)
 
 
-@router.get("/{id}/rejects")
-async def rejects(
-    service: Served, id: UUID, limit: Limit = 100, cursor: After = None
-) -> views.Page[views.Rejected]:
+@router.get("/{id}/rejects", response_model=views.Page[views.Rejected])
+async def rejects(service: Served, id: UUID, limit: Limit = 100, cursor: After = None) -> Response:
     """The items that were set aside, with their reasons."""
-    return await service.database.query(inspecting.rejects, id, limit, cursor)
+    return with_items(await service.database.query(inspecting.rejects, id, limit, cursor))
 
 
-@router.get("/{id}/result")
-async def result(
-    service: Served, id: UUID, limit: Limit = 100, cursor: After = None
-) -> views.Result:
+@router.get("/{id}/result", response_model=views.Result)
+async def result(service: Served, id: UUID, limit: Limit = 100, cursor: After = None) -> Response:
     """What it published, or with no target its items. Empty until it has succeeded."""
-    return await service.database.query(inspecting.result, id, limit, cursor)
+    return with_items(await service.database.query(inspecting.result, id, limit, cursor))
 
 
 @router.post("/{id}/retry")

@@ -1,17 +1,17 @@
 """Lists the requests that wait for an answer."""
 
-import json
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from tpf.api.cursors import Cursor, Int32
 from tpf.api.inspecting import NotFound
+from tpf.api.items import with_items
 from tpf.api.service import After, Chosen, Limit, Served
-from tpf.api.views import Page, View
+from tpf.api.views import Page, View, parsed
 from tpf.store import details
 
 router = APIRouter(prefix="/pipeline/interactions", tags=["interactions"])
@@ -30,7 +30,7 @@ class Pending(View):
     deadline_epoch_ms: int
 
 
-@router.get("/pending")
+@router.get("/pending", response_model=Page[Pending])
 async def pending(
     service: Served,
     pipeline: Chosen,
@@ -39,7 +39,7 @@ async def pending(
     ] = None,
     limit: Limit = 100,
     cursor: After = None,
-) -> Page[Pending]:
+) -> Response:
     """The unanswered requests of `interaction-api` steps, the earliest deadline first."""
     steps = {
         pipeline.gates[s.name]: s.name
@@ -58,13 +58,13 @@ async def pending(
             execution_id=row["execution_id"],
             step_id=steps[row["gate_id"]],
             source_key=row["source_key"],
-            request_payload=json.loads(row["request"]),
+            request_payload=parsed(row["request"]),
             deadline_epoch_ms=int(row["deadline"].timestamp() * 1000),
         )
         for row in rows[:limit]
     ]
-    if len(rows) <= limit:
-        return Page[Pending](data=data)
-    deadline, position, key, *_ = rows[limit - 1]
-    onward = _PLACE.write(((deadline - _EPOCH) // _MICROSECOND, position, key))
-    return Page[Pending](data=data, next=onward)
+    onward = None
+    if len(rows) > limit:
+        deadline, position, key, *_ = rows[limit - 1]
+        onward = _PLACE.write(((deadline - _EPOCH) // _MICROSECOND, position, key))
+    return with_items(Page[Pending](data=data, next=onward))

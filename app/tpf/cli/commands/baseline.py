@@ -4,7 +4,7 @@ import json
 
 import typer
 
-from tpf.cli.display import count, plain
+from tpf.cli.display import count, one_line
 from tpf.cli.launch import Json, launch
 from tpf.cli.one_pipeline import File, with_pipeline
 
@@ -30,4 +30,4 @@ def baseline(file: File, as_json: Json = False) -> None:
         lines.append("What is not ready was not marked, and will run once it is.")
     if marked:
         lines.append("A changed file is new again. To run a marked one, use tpf reprocess.")
-    print(plain("\n".join(lines)))
+    print(*map(one_line, lines), sep="\n")

@@ -1,13 +1,13 @@
 """`tpf executions`: looks at history, and retries or cancels."""
 
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 from uuid import UUID
 
 import typer
 
-from tpf.cli.display import count
 from tpf.cli.launch import Json
 from tpf.cli.state import StateOf, has_history, whereabouts, with_database, with_history
 from tpf.model.errors import UsageError
@@ -16,9 +16,6 @@ from tpf.model.text import storable
 from tpf.settings import Settings
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
-    from tpf.api.views import View
     from tpf.store.database import Database
     from tpf.store.history import Filter
 
@@ -93,99 +90,68 @@ def show(execution: Id, file: StateOf = None, as_json: Json = False) -> None:
     from tpf.cli import history
 
     found = with_history(file, lambda database: database.query(inspecting.detail, execution))
-    print(history.as_json(found) if as_json else "\n".join(history.detail(found)))
+    print(found.as_json() if as_json else "\n".join(history.detail(found)))
 
 
-def _change(
-    action: Literal["retry", "cancel"],
-    ids: list[UUID] | None,
-    wanted: "Filter",
-    file: "Path | None",
-    as_json: bool,
-) -> None:
-    from tpf.api import operating, views
-    from tpf.cli import history
+def _changing(action: Literal["retry", "cancel"]) -> Callable[..., None]:
+    def command(
+        ids: Ids = None,
+        statuses: Statuses = None,
+        pipeline: Pipeline = None,
+        key: Key = None,
+        file: StateOf = None,
+        as_json: Json = False,
+    ) -> None:
+        from tpf.api import operating, views
+        from tpf.cli import history
 
-    if ids and any(wanted):
-        raise UsageError("Give ids or a filter, not both.")
-    refusals: list[str] = []
+        wanted = _filter(pipeline, statuses, key)
+        if ids and any(wanted):
+            raise UsageError("Give ids or a filter, not both.")
+        refusals: list[str] = []
 
-    async def change(database: "Database") -> views.Changed:
-        if not ids:
-            return await operating.by_filter(database, action, wanted)
-        for execution in set(ids):
-            try:
-                await operating.by_id(database, action, execution)
-            except UsageError as error:
-                refusals.append(str(error))
-        return views.Changed(count=len(set(ids)) - len(refusals))
+        async def change(database: "Database") -> views.Changed:
+            if not ids:
+                return await operating.by_filter(database, action, wanted)
+            for execution in set(ids):
+                try:
+                    await operating.by_id(database, action, execution)
+                except UsageError as error:
+                    refusals.append(str(error))
+            return views.Changed(count=len(set(ids)) - len(refusals))
 
-    changed = with_history(file, change)
-    done = f"{'Queued' if action == 'retry' else 'Cancelled'} {count(changed.count, 'execution')}."
-    if action == "retry" and changed.count:
-        done += " A running server takes that up; otherwise the next `tpf run` does."
-    print(history.as_json(changed) if as_json else done)
-    if refusals:
-        raise UsageError("\n".join(refusals))
+        changed = with_history(file, change)
+        print(changed.as_json() if as_json else history.changed(action, changed))
+        if refusals:
+            raise UsageError("\n".join(refusals))
 
-
-@app.command()
-def retry(
-    ids: Ids = None,
-    statuses: Statuses = None,
-    pipeline: Pipeline = None,
-    key: Key = None,
-    file: StateOf = None,
-    as_json: Json = False,
-) -> None:
-    """Run executions again, by id or by filter. Recorded replies are kept."""
-    _change("retry", ids, _filter(pipeline, statuses, key), file, as_json)
+    return command
 
 
-@app.command()
-def cancel(
-    ids: Ids = None,
-    statuses: Statuses = None,
-    pipeline: Pipeline = None,
-    key: Key = None,
-    file: StateOf = None,
-    as_json: Json = False,
-) -> None:
-    """End live executions and dismiss failed ones, by id or by filter."""
-    _change("cancel", ids, _filter(pipeline, statuses, key), file, as_json)
+def _exporting(what: Literal["rejects", "interactions"]) -> Callable[..., None]:
+    def command(
+        execution: Id, as_csv: Csv = False, file: StateOf = None, as_json: Json = False
+    ) -> None:
+        from tpf.cli import history
+
+        if as_json and as_csv:
+            raise UsageError("Choose --json or --csv.")
+        read, kind, as_text = history.EXPORTS[what]
+        write = partial(history.print_csv, kind=kind) if as_csv else as_text
+        write = history.print_json if as_json else write
+        with_history(file, lambda database: write(read(database, execution)))
+
+    return command
 
 
-def _printer(
-    kind: "type[View]", as_text: Callable[[Any], Awaitable[None]], as_json: bool, as_csv: bool
-) -> Callable[[Any], Awaitable[None]]:
-    from tpf.cli import history
-
-    if as_json and as_csv:
-        raise UsageError("Choose --json or --csv.")
-    if as_csv:
-        return lambda rows: history.print_csv(rows, kind)
-    return history.print_json if as_json else as_text
-
-
-@app.command()
-def rejects(
-    execution: Id, as_csv: Csv = False, file: StateOf = None, as_json: Json = False
-) -> None:
-    """Print the items that an execution set aside, with their reasons."""
-    from tpf.api import inspecting, views
-    from tpf.cli import history
-
-    write = _printer(views.Rejected, history.print_rejects, as_json, as_csv)
-    with_history(file, lambda database: write(inspecting.all_rejects(database, execution)))
-
-
-@app.command()
-def interactions(
-    execution: Id, as_csv: Csv = False, file: StateOf = None, as_json: Json = False
-) -> None:
-    """Print each of an execution's requests as unsent, unanswered or answered."""
-    from tpf.api import inspecting, views
-    from tpf.cli import history
-
-    write = _printer(views.Interaction, history.print_interactions, as_json, as_csv)
-    with_history(file, lambda database: write(inspecting.interactions(database, execution)))
+for name, command, purpose in (
+    ("retry", _changing("retry"), "Run executions again, by id or by filter. Replies are kept."),
+    (
+        "cancel",
+        _changing("cancel"),
+        "End live executions and dismiss failed ones, by id or filter.",
+    ),
+    ("rejects", _exporting("rejects"), "Print the items that an execution set aside, and why."),
+    ("interactions", _exporting("interactions"), "Print an execution's requests and replies."),
+):
+    app.command(name, help=purpose)(command)

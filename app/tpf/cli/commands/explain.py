@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tpf.cli.display import plain
+from tpf.cli.display import lines
 from tpf.cli.launch import Json, launch
 from tpf.cli.one_pipeline import File, with_pipeline
 
@@ -28,4 +28,4 @@ def explain(
     if as_json:
         print(json.dumps(found.as_json()))
     else:
-        print(plain("\n  ".join([f"{found.key}: {found.state}", *found.lines])))
+        print(lines([f"{found.key}: {found.state}", *found.lines], indent="  "))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tpf.cli.display import count, plain
+from tpf.cli.display import count, lines, one_line
 from tpf.cli.launch import Json, Launch, launch
 from tpf.cli.one_pipeline import File, with_pipeline
 from tpf.model.errors import UsageError
@@ -71,7 +71,7 @@ def reprocess(
             launched, lambda *opened: in_thread(reprocessing.propose, *opened, wanted, *dates)
         )
         for line in _announcement(proposal, sys.maxsize if dry_run else _SHOWN):
-            print(plain(line), file=sys.stderr if as_json else sys.stdout, flush=True)
+            print(one_line(line), file=sys.stderr if as_json else sys.stdout, flush=True)
         if proposal.reruns and not dry_run:
             if proposal.reaches_outside and not yes:
                 _confirm()
@@ -88,7 +88,7 @@ def reprocess(
     elif closing:
         print(closing)
     if proposal.refused:
-        raise UsageError(plain("\n".join(f"Refused {k}: {why}" for k, why in proposal.refused)))
+        raise UsageError(lines(f"Refused {k}: {why}" for k, why in proposal.refused))
     raise typer.Exit(summary.exit_status() if summary else 0)
 
 
