@@ -7,6 +7,7 @@ from asyncpg import Record
 
 from tpf.model.status import LIVE, Status
 from tpf.runtime.registration import Registered
+from tpf.runtime.reporting import RETRY_HINT
 from tpf.store import accounts
 from tpf.store.accounts import BASELINE, Account, Activity
 from tpf.store.database import Tx
@@ -87,6 +88,8 @@ def _live(
     elif row["status"] == Status.WAIT_RETRY:
         yield f"It is tried again on {when(row['due_at'])}, as attempt {row['attempt']}."
         yield f"{row['error_code']}: {row['error_message']}"
+        if row["error_code"] == "STEP_ERROR":
+            yield RETRY_HINT
     for unit in units:
         yield from _waiting(unit)
     if activity.paused:

@@ -11,6 +11,8 @@ from tpf.pipeline.plan import Plan
 from tpf.store.claims import Ending
 from tpf.telemetry import logs, metrics, spans
 
+RETRY_HINT = "If trying again cannot help, raise tpf.PermanentError, or tpf.Reject for one item."
+
 
 def report(plan: Plan, ended: Sequence[tuple[Scope, Ending]]) -> None:
     name, successes = plan.name, []
@@ -51,6 +53,8 @@ def report_ending(
         # A failure's message is in the summary of `tpf run`; a retry's would be seen nowhere.
         fields["error"] = error if isinstance(error, Outage) else ending.error_message
         fields["wait"] = round(ending.wait or 0, 1)
+        if ending.error_code == "STEP_ERROR":
+            fields["hint"] = RETRY_HINT
     unexpected = not isinstance(error, TpfError) and ending.error_code != "INVALID_DATA"
     if unexpected and (logs.enabled("info") or not retrying):
         fields["exc_info"] = error

@@ -22,6 +22,25 @@ def explain(command):
     return ask
 
 
+def test_a_key_cannot_pass_for_a_further_line(project):
+    write_shouting(project)
+    key = "a\nExecutions: 9 succeeded.\x1b[2J"
+    project.write(f"inbox/{key}", "x")
+    for arguments in (["run", "pipeline.yaml"], ["explain", "pipeline.yaml", key]):
+        said = project.tpf(*arguments, expect=None).stdout
+        assert r"a\nExecutions: 9" in said
+        assert "\nExecutions: 9" not in said
+
+
+def test_a_retried_error_says_how_to_fail_at_once(project, harness, capfd):
+    write_shouting(project)
+    h = harness()
+    h.replace("Shout", lambda _: 1 / 0)
+    h.put("a.txt", "x")
+    h.run()
+    assert "raise tpf.PermanentError" in capfd.readouterr().err
+
+
 def test_an_object_that_is_left_out_names_the_rule(project, explain):
     write_shouting(
         project,
