@@ -131,8 +131,8 @@ class Store(Protocol):
         """Destroys staging, if it is still there."""
 
     def sweep(self, tag: str, notes: Sequence[str], keep: Collection[str]) -> None:
-        """Destroys what the dead worker `tag` staged, except the handles in `keep`, among which
-        may be other stores'."""
+        """Destroys what was staged under `tag` and what the notes describe, except the handles in
+        `keep`, among which may be other stores'."""
 
     def probe(self, *, write: bool) -> Sequence[str]:
         """Tries the store as a source or as a target, and returns warnings."""

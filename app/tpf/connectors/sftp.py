@@ -68,7 +68,7 @@ class SftpStore(SftpSource):
     def stage(
         self, key: str, tag: str, content_type: str | None, record: Callable[[str], None]
     ) -> Upload:
-        return self._upload(key, self._staging_folder, tag, content_type)
+        return self._upload(key, self._staging_folder, tag, record, content_type)
 
     def persist(self, staged: Sequence[Staged]) -> None:
         """Each file was synced when it was finished, while it was still open."""
@@ -93,6 +93,8 @@ class SftpStore(SftpSource):
             self._remove(staged.handle)
 
     def sweep(self, tag: str, notes: Sequence[str], keep: Collection[str]) -> None:
+        for handle in set(notes).difference(keep):
+            self._remove(handle)
         self._clear(self._staging_folder, tag, keep)
 
     def probe(self, *, write: bool) -> Sequence[str]:
@@ -114,11 +116,19 @@ class SftpStore(SftpSource):
         self._committers.shutdown()
         self._session.close()
 
-    def _upload(self, key: str, folder: str, tag: str, content_type: str | None = None) -> Upload:
+    def _upload(
+        self,
+        key: str,
+        folder: str,
+        tag: str,
+        record: Callable[[str], None] = lambda note: None,
+        content_type: str | None = None,
+    ) -> Upload:
         self._path(key)
         handle = _temporary(folder, tag)
-        staged = Staged(key, handle, content_type=content_type)
-        return SftpUpload(self._session, self._path(handle), staged)
+        return SftpUpload(
+            self._session, self._path(handle), Staged(key, handle, None, content_type), record
+        )
 
     def _commit_one(self, staged: Staged, expected: Version | None) -> None:
         gone = StagingGone(f"The output staged for {self.address(staged.key)} is gone.")

@@ -1,19 +1,23 @@
 """A temporary file being written on an SFTP server."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import asyncssh
 from asyncssh import SFTPClient, SFTPClientFile, SFTPError
 
 from tpf.connectors.protocol import Staged
-from tpf.connectors.sftp_session import CHUNK_BYTES, Session
+from tpf.connectors.sftp_session import ABSENT, CHUNK_BYTES, Session
 from tpf.model.errors import Outage
 
 
 class SftpUpload:
-    def __init__(self, session: Session, path: str, staged: Staged) -> None:
+    def __init__(
+        self, session: Session, path: str, staged: Staged, record: Callable[[str], None]
+    ) -> None:
+        self._record = record
+        self._is_begun = False
         self._session = session
         self._path = path
         self._staged = staged
@@ -45,14 +49,20 @@ class SftpUpload:
             if self._file is not None:
                 with suppress(SFTPError):
                     await self._file.close()
-            await client.remove(self._path)
+            with suppress(*ABSENT):
+                await client.remove(self._path)
 
         self._buffer.clear()
-        with suppress(Outage, SFTPError):
-            self._session.call(remove)
+        try:
+            if self._is_begun:
+                self._session.call(remove)
+        except (Outage, SFTPError):
+            with suppress(Exception):  # A sweep by its tag would wait for this worker's death.
+                self._record(self._staged.handle or "")
 
     async def _flush(self, client: SFTPClient) -> SFTPClientFile:
         if self._file is None:
+            self._is_begun = True
             await make_folder_of(client, self._path)
             self._file = await client.open(self._path, "xb")
         if self._buffer:

@@ -1,14 +1,14 @@
 """Makes a reserved round visible whatever its keys hold, and can be run again after any crash."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
 from tpf.connectors.protocol import KeyTaken, StagingGone, Store, Version
 from tpf.flow.spool import PAGE
-from tpf.model.errors import NotReady, Outage, PermanentError, VersionGone
+from tpf.model.errors import NotReady, PermanentError, VersionGone
 from tpf.publish.target import MANIFEST, Output, Publication, Target
 from tpf.store import claims, publications
 from tpf.store.database import Database
@@ -58,12 +58,17 @@ class Delivery:
     """Blocks. Every write is conditional on what was seen while the claim still stood."""
 
     def __init__(
-        self, database: Database, targets: Mapping[str, Target], publication: Publication
+        self,
+        database: Database,
+        targets: Mapping[str, Target],
+        publication: Publication,
+        discard: Callable[[Iterable[Output]], None],
     ) -> None:
         self._database = database
         self._targets = targets
         self._publication = publication
         self._claim = publication.claim
+        self._discard = discard
 
     def run(self, *, check_first: bool, done: frozenset[int] = frozenset()) -> None:
         """`done` has the positions that this process has made visible already."""
@@ -174,6 +179,4 @@ class Delivery:
         outputs = self._publication.outputs
         missing = [o.position for o in outputs if o.position not in done and not self._is_there(o)]
         self._database.call(publications.close_round, self._claim, self._publication.round, missing)
-        for output in outputs:
-            with suppress(Outage):
-                self._targets[output.target].store.discard(output.staged)
+        self._discard(outputs)

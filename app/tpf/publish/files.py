@@ -81,7 +81,7 @@ class FileRounds:
             staged = StagedFile(draft.finish({}), alone.notes)
         except BaseException:
             draft.abort()
-            self._publisher.littered |= bool(alone.notes)
+            self._publisher.discard((), alone.notes)
             raise
         self._unpublished.add(staged)
         return staged
@@ -107,8 +107,9 @@ class FileRounds:
             self._run(Publication(claim, new_round() + INTERIM, families=families), (), step)
 
     def discard_unpublished(self) -> None:
-        self._publisher.littered |= any(file.notes for file in self._unpublished)
-        self._publisher.discard(file.output for file in self._unpublished)
+        files = list(self._unpublished)
+        notes = [note for file in files for note in file.notes]
+        self._publisher.discard([file.output for file in files], notes)
 
     def _run(self, publication: Publication, files: Sequence[StagedFile], step: int) -> None:
         with self._turn:

@@ -6,11 +6,11 @@ Small publications to free keys, which is nearly all of them, go through both ph
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import compress
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from tpf.connectors.protocol import Staged
 from tpf.flow.bridges import in_thread
@@ -19,12 +19,13 @@ from tpf.flow.spool import PAGE
 from tpf.model.claim import Claim
 from tpf.model.errors import PermanentError, RetryAfter
 from tpf.publish.delivery import Delivery, NotStaged, conflict
+from tpf.publish.litter import Litter
 from tpf.publish.naming import REPLACED
 from tpf.publish.target import MANIFEST, Draft, Output, Publication, Target, new_outputs
 from tpf.store import publications, staging
 from tpf.store.database import Database
 from tpf.store.publications import Busy, Holder, Outdated, Reservation, Row
-from tpf.telemetry import logs, metrics
+from tpf.telemetry import metrics
 
 _BATCHED_OUTPUTS = 50
 _BUSY_SECONDS = 5
@@ -38,10 +39,11 @@ class Publisher:
         pipeline: str,
         pipeline_id: int,
         targets: Mapping[str, Target],
+        litter: Litter | None = None,
     ) -> None:
         self.targets = targets
-        self.littered = False
-        """Whether staging may have been left behind, for a sweep to find."""
+        self.litter = Litter(pipeline) if litter is None else litter
+        self._pipeline = pipeline
         self._database = database
         self._worker_id = worker_id
         self._tag = worker_id.hex
@@ -52,6 +54,17 @@ class Publisher:
         }
         self._reserving = GroupCommit(self._reserve_batch, limit=500)
         self._committing = GroupCommit(self._commit_batch, limit=500)
+
+    @property
+    def littered(self) -> bool:
+        """Whether staging may have been left behind, for a sweep to find."""
+        return bool(self.litter)
+
+    def with_target(self, target: Target) -> "Publisher":
+        """Another publisher, which has this target too, or in place of the one of its name."""
+        targets = {**self.targets, target.name: target}
+        owner = (self._worker_id, self._pipeline, self._pipeline_id)
+        return Publisher(self._database, *owner, targets, self.litter)
 
     def draft(
         self, publication: Publication, target: Target, key: str, family: str, kind: str | None
@@ -83,19 +96,23 @@ class Publisher:
                 address = self.targets[output.target].store.address(output.staged.key)
                 raise conflict(f"{address} would have to be both an output and a folder of others.")
 
-    def discard(self, outputs: Iterable[Output]) -> None:
-        """Blocks, and never raises."""
+    def discard(self, outputs: Iterable[Output], notes: Collection[int] = ()) -> None:
+        """Blocks, and never raises. What cannot be destroyed now is destroyed later, and so is
+        whatever else the notes lead to, unless an open round needs it."""
+        try:
+            self._destroy(outputs)
+        except Exception:
+            self.litter.add(partial(self._destroy, outputs))
+        if notes:
+            self.litter.add(partial(self.sweep, self._worker_id, frozenset(notes)))
+
+    def _destroy(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
-            try:
-                self.targets[output.target].store.discard(output.staged)
-            except Exception as error:
-                self.littered = True
-                logs.warning("staging.left", **self._labels[output.target], error=error)
-                return
+            self.targets[output.target].store.discard(output.staged)
 
     async def withdraw(self, publication: Publication) -> None:
         """Destroys staging that was never reserved."""
-        await in_thread(self.discard, publication.outputs)
+        await in_thread(self.discard, publication.outputs, publication.notes)
 
     async def publish_plain(self, batch: Sequence[Publication]) -> list[bool]:
         """Publishes together those that are small and whose keys are free, and says which that
@@ -128,7 +145,8 @@ class Publisher:
                 raise
             await self._deliver(publication, check=not were_free)
         except Exception:
-            await in_thread(self.discard, (o for o in publication.outputs if not o.staged.handle))
+            unrecorded = [output for output in publication.outputs if not output.staged.handle]
+            await in_thread(self.discard, unrecorded, publication.notes)
             for name in {output.target for output in publication.outputs}:
                 metrics.count("object_publish_failed", **self._labels[name])
             raise
@@ -163,15 +181,19 @@ class Publisher:
             await self.finish(publication)
         await self._database.insist(publications.close_round, claim, publication.round)
 
-    def sweep(self, worker_id: UUID) -> None:
-        """Blocks. Removes what a dead worker staged and no publication needs."""
+    def sweep(self, worker_id: UUID, only: Collection[int] | None = None) -> None:
+        """Blocks. Removes what a worker staged and no publication needs: all that a dead one
+        left, or what some of a live one's notes lead to."""
         for name, target in self.targets.items():
             notes, keep = self._database.call(staging.left_by, worker_id, self._pipeline_id, name)
-            target.store.sweep(worker_id.hex, list(notes.values()), keep)
+            if only is None:
+                target.store.sweep(worker_id.hex, list(notes.values()), keep)
+            elif notes := {id_: note for id_, note in notes.items() if id_ in only}:
+                target.store.sweep(uuid4().hex, list(notes.values()), keep)  # Nobody's tag.
             self._database.call(staging.forget, list(notes))
 
     async def _deliver(self, publication: Publication, *, check: bool) -> None:
-        delivery = Delivery(self._database, self.targets, publication)
+        delivery = Delivery(self._database, self.targets, publication, self.discard)
         done = frozenset(publication.visible or ())
         await in_thread(partial(delivery.run, check_first=check, done=done))
 

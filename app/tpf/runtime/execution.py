@@ -80,8 +80,7 @@ class Run:
             with suppress(BaseException):
                 stream.close()
         if self.publication is not None:
-            self.pipeline.publisher.discard(self.publication.outputs)
-            self.pipeline.publisher.littered |= bool(self.publication.notes)
+            self.pipeline.publisher.discard(self.publication.outputs, self.publication.notes)
 
     def _stream(self) -> Stream:
         """Starts after the last sealed await: the steps before it never run again."""

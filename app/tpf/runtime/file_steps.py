@@ -12,7 +12,6 @@ from tpf.model.reference import PayloadRef
 from tpf.payloads.invocation import each
 from tpf.publish.files import FileLayout, FileRounds, StagedFile
 from tpf.publish.naming import Template
-from tpf.publish.publisher import Publisher
 from tpf.publish.target import Target
 from tpf.runtime.file_calls import FileCalls, Returned
 from tpf.steps.call import Call
@@ -57,8 +56,7 @@ class FileStep(Step):
             self._completed = list(stretch.values())
         if layout.target is not shared.targets[layout.target.name]:
             # A constant key overwrites, which the target's other users must not inherit.
-            targets = {**shared.targets, layout.target.name: layout.target}
-            self._publisher = Publisher(worker.database, worker.id, plan.name, pipeline.id, targets)
+            self._publisher = shared.with_target(layout.target)
 
     def _results(self, upstream: Stream, scope: Scope, call: Call) -> Results:
         pipeline, rounds = self._pipeline, None
@@ -83,7 +81,6 @@ class FileStep(Step):
                 rounds.retire_leftovers(self._completed, self._index)
         finally:
             rounds.discard_unpublished()
-            self._pipeline.publisher.littered |= self._publisher.littered
 
     def _publish(self, chunk: list[Result], rounds: FileRounds) -> Iterator[Result]:
         files = [f for _, value, _ in chunk if isinstance(value, Returned) for f in value.files]

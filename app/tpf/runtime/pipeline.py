@@ -81,7 +81,7 @@ class Pipeline:
         """Called last in that transaction, with the executions that it marks."""
         self.before_rerun: list[Callable[[Tx, Claim], Awaitable[None]]] = []
         """May raise, before what an earlier run kept is erased."""
-        self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.services: list[Callable[[], Coroutine[Any, Any, None]]] = [self.publisher.litter.run]
         """Loops that run on the worker's event loop until they are cancelled."""
         self.endings: GroupCommit[Ending, bool] = GroupCommit(self._end)
         self.journal: GroupCommit[tuple[Claim, list[Kept]], None] = GroupCommit(self._keep, 200)

@@ -6,7 +6,6 @@ from tpf.connectors.iceberg.catalog import TablePlace
 from tpf.connectors.protocol import Store
 from tpf.flow.scope import Scope, Stream
 from tpf.pipeline.plan import OutputPlan
-from tpf.publish.publisher import Publisher
 from tpf.publish.table_rows import TableRows
 from tpf.publish.table_store import TableStore
 from tpf.publish.target import Publication, Target
@@ -22,8 +21,7 @@ def bind_table(pipeline: "Pipeline", output: OutputPlan, place: TablePlace) -> N
     patience = worker.settings.lease_seconds
     store = TableStore(place, output.target.mode, worker.database, worker.id, patience)
     config = output.target.model_copy(update={"on_conflict": "overwrite"})
-    targets = {**pipeline.publisher.targets, name: Target(name, config, cast(Store, store))}
-    pipeline.publisher = Publisher(worker.database, worker.id, plan.name, pipeline.id, targets)
+    pipeline.publisher = pipeline.publisher.with_target(Target(name, config, cast(Store, store)))
     objects = ObjectOutput(plan, output, worker.database, pipeline.publisher)
     records = pipeline.input if isinstance(pipeline.input, RecordInput) else None
 
