@@ -29,6 +29,8 @@ MISMATCH = ("PreconditionFailed", "412", *NO_OBJECT)
 
 _CONFLICT_ATTEMPTS = 5
 _SMALL_BODY = 64 * 1024
+_NOT_TAKEN = (301, 307, 400, 429, 503)
+"""Another region, or too many requests."""
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken")
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "301")
 _BAD_KEY = ("KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName", "InvalidURI")
@@ -53,6 +55,12 @@ def _parse_time(text: str) -> datetime:
 def _send_small_body_at_once(request: Any, **_: object) -> None:
     if int(request.headers.get("Content-Length", _SMALL_BODY)) < _SMALL_BODY:
         request.headers.pop("Expect", None)
+
+
+def _begin_once(response: Any, **_: object) -> bool | None:
+    """Only a refusal is repeated. An upload whose answer was lost would stay open unrecorded,
+    whereas after a failure the sweep finds it."""
+    return None if response is not None and response[0].status_code in _NOT_TAKEN else False
 
 
 def _secret(variable: str | None) -> str | None:
@@ -157,6 +165,7 @@ class Bucket:
             )
             client = session.client("s3", endpoint_url=config.endpoint, config=options.merge(plain))
         client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
+        client.meta.events.register("needs-retry.s3.CreateMultipartUpload", _begin_once)  # type: ignore[arg-type]
         return client
 
     @contextmanager

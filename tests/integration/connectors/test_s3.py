@@ -182,6 +182,17 @@ def test_a_commit_gets_past_a_fault_with_one_object(store, moto_bucket, s3_proxy
     assert moto_bucket.open_uploads() == []
 
 
+def test_an_upload_whose_beginning_went_unanswered_is_swept(store, moto_bucket, s3_proxy):
+    notes = []
+    s3_proxy.once("POST", "/a", error(503, "SlowDown"))
+    s3_proxy.once("POST", "/a", lose_reply)
+    with pytest.raises(Outage):
+        store.stage("a", "worker", None, notes.append).write(bytes(SMALL_PARTS.part_size_bytes))
+    assert len(moto_bucket.open_uploads()) == 1
+    store.sweep("worker", notes, ())
+    assert moto_bucket.open_uploads() == []
+
+
 @both_sizes
 def test_a_rivals_object_is_not_taken_for_our_lost_write(store, moto_bucket, s3_proxy, data):
     staged = stage(store, "a", data)
