@@ -5,7 +5,6 @@ block on, and always for the last row, `CsvTable` does the splitting.
 """
 
 import io
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -13,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tpf.formats.csv_lines import PADDING, lines_of
+from tpf.formats.csv_lines import BOM, PADDING, lines_of
+from tpf.formats.csv_strays import Header
 from tpf.formats.csv_table import CsvTable
 from tpf.formats.faults import Faults
 
@@ -23,10 +23,11 @@ BLOCK = 2**21
 def text_batches(table: CsvTable, faults: Faults) -> Iterator[list[pa.Array]]:
     """One array per column; an empty cell is null."""
     delimiter, quote = table.layout.delimiter, table.part.options.csv.quote_char
+    is_usual = (delimiter + quote).isascii() and not table.layout.units_line
     line, rest = table.layout.skip, ""
     with table.part.text() as text:
         table.skip_header(text)
-        while (delimiter + quote).isascii() and len(rest) <= BLOCK and (more := text.read(BLOCK)):
+        while is_usual and len(rest) <= BLOCK and (more := text.read(BLOCK)):
             rest += more
             if cut := _before_last_row(rest, delimiter, quote):
                 block = rest[:cut].encode()
@@ -63,7 +64,7 @@ def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
     layout, limits = table.layout, table.part.options.limits
     quote = table.part.options.csv.quote_char
     quoted = quote.encode() in block
-    if block.startswith("\ufeff".encode()) or (
+    if (not block.isascii() and BOM.encode() in block) or (
         quoted and not _is_quoted_plainly(block, layout.delimiter, quote)
     ):
         return None
@@ -94,11 +95,18 @@ def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
         if max(longest) > limits.max_cell_bytes or row > limits.max_row_bytes:
             return None
     spare = any(column.null_count < len(column) for column in columns[len(layout.names) :])
-    repeats = layout.header and all(
-        name.encode() in _bytes(column) or re.fullmatch(r"column_\d+", name)
-        for name, column in zip(layout.names, columns, strict=False)
-    )
+    repeats = _may_hold(columns, layout.header)
     return None if spare or repeats or any(map(_is_padded, columns)) else columns
+
+
+def _may_hold(columns: list[pa.Array], header: Header) -> bool:
+    column, hints = columns[header.position], list(header.hints)
+    data = _bytes(column)
+    highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
+    if chr(highest.as_py() or 0) < min(["~", *(max(hint.upper()) for hint in hints)]):
+        return False  # The quick way for numbers and dates, which have no letter.
+    lower = pc.ascii_lower(column) if data.isascii() else pc.utf8_lower(column)
+    return bool(pc.any(pc.is_in(lower, pa.array(hints, pa.string()))).as_py())
 
 
 def _is_quoted_plainly(block: bytes, delimiter: str, quote: str) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from tpf.formats.csv_lines import lines_of, split_rows
+from tpf.formats.csv_strays import Header, RecordShape
 from tpf.formats.faults import shown
 from tpf.formats.fields import Field, check_columns, column_problem, positions_of, wanted_columns
 from tpf.formats.spellings import looks_like_value
@@ -15,6 +15,7 @@ from tpf.formats.unpacking import Part
 from tpf.model.errors import InvalidData
 
 _SAMPLE_LINES = 100
+_SAMPLE_SIZE = 2**22
 _Sample = list[tuple[int, list[str], str]]
 
 
@@ -26,8 +27,9 @@ class Layout:
     """Cells in a row. Those past the names come from a trailing delimiter, and are empty."""
     skip: int
     """Lines before the first row."""
-    header: str
-    """The header's text."""
+    header: Header
+    units_line: int = 0
+    """Where a row of units stands below the header, if one does."""
 
 
 def find_layout(part: Part, fields: Sequence[Field]) -> Layout | None:
@@ -43,7 +45,7 @@ def find_layout(part: Part, fields: Sequence[Field]) -> Layout | None:
         rows = samples[delimiter]
         names = names or [f"column_{n + 1}" for n in range(_usual_width(rows))]
         check_columns(wanted, names, faults)
-        return Layout(delimiter, names, _width(rows, len(names), len(names)), skip, "")
+        return Layout(delimiter, names, _width(rows, len(names), len(names)), skip, Header(names))
     delimiter, index = _by_names(samples, wanted) if wanted else _by_shape(samples)
     line, cells, text = samples[delimiter][index]
     rows = samples[delimiter][index + 1 :]
@@ -59,46 +61,59 @@ def find_layout(part: Part, fields: Sequence[Field]) -> Layout | None:
     check_columns(wanted, names, faults, line)
     if not fields:
         _check_undeclared(part, names, line, bool(wanted))
+    if index:
+        shape = RecordShape(names, fields, [row[1] for row in rows], options.csv.date_format)
+        _check_title(part, samples[delimiter][:index], shape, line)
+    # A declared type refuses units by itself.
+    has_units = not fields and options.csv.check_rows and _starts_with_units(part, names, rows)
     last_line = line + len(re.findall(r"\r\n?|\n", text.rstrip("\r\n")))
     width = _width(rows, len(names), len(cells))
-    return Layout(delimiter, names, width, last_line, text.rstrip("\r\n"))
+    return Layout(delimiter, names, width, last_line, Header(cells), rows[0][0] if has_units else 0)
 
 
 def _samples(part: Part) -> tuple[dict[str, _Sample], int]:
     """The first rows under each delimiter that is possible, and the lines before them."""
-    csv, head, size = part.options.csv, [], 0
-    with part.text() as text:
-        for line in lines_of(text, part.faults):
-            head.append(line)
-            size += len(line)
-            if len(head) >= _SAMPLE_LINES and line.strip() or size > 2**22:  # noqa: RUF021
-                break
-    hint = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0], re.IGNORECASE) if head else None
-    skip = 1 if hint else 0
+    delimiters, skip = _delimiters(part)
     samples: dict[str, _Sample] = {}
     failure = None
-    usual = [d for d in ",;\t|" if d != csv.quote_char and any(d in line for line in head)]
-    for delimiter in csv.delimiter or (hint[1] if hint else usual or ","):
-        sample: _Sample = []
-        rows = split_rows(iter(head[skip:]), delimiter, csv.quote_char, part.faults, skip)
+    for delimiter in delimiters:
         try:
-            for number, cells, row in islice(rows, _SAMPLE_LINES):
-                sample.append((number, cells or [row.strip()], row))
+            for row in _first_rows(part, delimiter, skip):
+                samples.setdefault(delimiter, []).append(row)
         except InvalidData as error:
-            # The sample may end inside a quote. If the fault is real, reading meets it again.
+            # The delimiter may be the wrong one. If the fault is real, reading meets it again.
             failure = error
-        if sample:
-            samples[delimiter] = sample
-        elif not failure:
-            return {}, skip
+        else:
+            if delimiter not in samples:
+                return {}, skip
     if failure and not samples:
-        with part.text() as text, suppress(StopIteration):
-            delimiter = csv.delimiter or ","
-            number, cells, row = next(
-                split_rows(lines_of(text, part.faults), delimiter, csv.quote_char, part.faults)
-            )
-            samples[delimiter] = [(number, cells or [row.strip()], row)]
+        raise failure
     return samples, skip
+
+
+def _delimiters(part: Part) -> tuple[str, int]:
+    csv, head = part.options.csv, ""
+    with part.text() as text:
+        lines = islice(lines_of(text, part.faults), csv.skip_lines, None)
+        first = next(lines, "")
+        if hint := re.fullmatch(r'"?sep=(.)"?[,;\s]*', first, re.IGNORECASE):
+            return csv.delimiter or hint[1], csv.skip_lines + 1
+        for line in islice(filter(str.strip, lines), 0 if csv.delimiter else _SAMPLE_LINES):
+            if len(head := head + line) > _SAMPLE_SIZE:
+                break
+    usual = "".join(d for d in ",;\t|" if d != csv.quote_char and (d in first or d in head))
+    return csv.delimiter or usual or ",", csv.skip_lines
+
+
+def _first_rows(part: Part, delimiter: str, skip: int) -> Iterator[tuple[int, list[str], str]]:
+    size, quote = 0, part.options.csv.quote_char
+    with part.text() as text:
+        lines = islice(lines_of(text, part.faults), skip, None)
+        rows = split_rows(lines, delimiter, quote, part.faults, skip)
+        for line, cells, row in islice(rows, _SAMPLE_LINES):
+            yield line, cells or [row.strip()], row
+            if (size := size + len(row)) > _SAMPLE_SIZE:
+                return
 
 
 def _by_names(samples: dict[str, _Sample], wanted: list[Field]) -> tuple[str, int]:
@@ -173,6 +188,25 @@ def _width(rows: _Sample, named: int, in_header: int) -> int:
         if named <= width <= in_header or (width == in_header + 1 and len(body) > 1):
             return width
     return in_header
+
+
+def _check_title(part: Part, above: _Sample, shape: RecordShape, header_line: int) -> None:
+    """Sorting a sheet can move its header down, and the rows above it must not pass as a title."""
+    for line, cells, text in above:
+        if shape.fits(cells):
+            raise part.faults.error(
+                f"{shown(text.strip())} looks like a record, above the header on line "
+                f"{header_line}. Move the header up or, if this is a title, set csv.skipLines "
+                f"to {header_line - 1}.",
+                line,
+            )
+
+
+def _starts_with_units(part: Part, names: list[str], rows: _Sample) -> bool:
+    if len(rows) < 3 or any(map(str.isdigit, rows[0][2])):
+        return False
+    shape = RecordShape(names, (), [row[1] for row in rows[1:]], part.options.csv.date_format)
+    return shape.is_units(rows[0][1])
 
 
 def _check_undeclared(part: Part, names: list[str], line: int, expected: bool) -> None:

@@ -12,6 +12,7 @@ Row = tuple[int, list[str] | None, str]
 """The line that a row starts on, its cells (None if its quotes are wrong), and its text."""
 
 PADDING = " \t\u00a0"
+BOM = "\ufeff"
 
 
 def lines_of(text: IO[str], faults: Faults) -> Iterator[str]:
@@ -65,6 +66,8 @@ def split_rows(
     for text in lines:
         line += 1
         start = line
+        if text[0] == BOM:  # Where two files were joined.
+            text = text[1:] or "\n"
         if len(text) > surely_small:
             if is_longer(text, limits.max_row_bytes):
                 raise faults.past("max_row_bytes", "the line's size", line)

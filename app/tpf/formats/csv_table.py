@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from decimal import MAX_PREC, Context, Decimal
-from itertools import islice
+from decimal import Decimal
+from itertools import islice, takewhile
 from typing import IO
 
 from tpf.formats.csv_layout import Layout
 from tpf.formats.csv_lines import Row, lines_of, split_rows
+from tpf.formats.csv_strays import adds_up, is_labelled_total, may_be_total
 from tpf.formats.faults import Faults, shown
 from tpf.formats.fields import Field, check_columns, positions_of
 from tpf.formats.options import Trailer
 from tpf.formats.spellings import number_readings
 from tpf.formats.unpacking import Part
-from tpf.formats.values import BadValue, ColumnReader
-
-EXACT = Context(prec=MAX_PREC)
-_TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|totaal|totale|sum|summe|gesamt)\s*:?")
+from tpf.formats.values import EXACT, BadValue, ColumnReader
 
 
 class CsvTable:
@@ -42,7 +40,11 @@ class CsvTable:
         """The good rows among the lines that follow line number `line`."""
         names, width = self.layout.names, self.layout.width
         named = len(names)
-        header = names if self.layout.header and named > 1 else None
+        hints, at, units = (
+            self.layout.header.hints,
+            self.layout.header.position,
+            self.layout.units_line,
+        )
         rows = self._split(lines, line)
         following = next(rows, None)
         while following:
@@ -55,25 +57,16 @@ class CsvTable:
                 problem = f"{shown(text.strip())} has text after a closing quote."
                 faults.bad_row(problem, line, None, {"text": text.rstrip("\r\n")})
                 continue
-            if last and _is_total(cells):
-                problem = "this looks like a row of totals. Remove it, or set csv.trailer."
+            doubtful = last or line == units or (len(cells) > at and cells[at].lower() in hints)
+            if doubtful and self._csv.check_rows and (stray := self._stray(cells, line, last)):
+                problem = f"{stray} If it is a record, set csv.checkRows to false."
             elif len(cells) != width or (width > named and any(cells[named:])):
-                problem = (
-                    f"{shown(text.strip())} has {len(cells)} cells, but there are {named} columns. "
-                ) + (
-                    f"A cell that holds {shown(self.layout.delimiter)} needs quotes."
-                    if len(cells) > named
-                    else "If it is a last line that sums up the file, set csv.trailer."
-                    if last
-                    else "Every row needs all its cells, empty ones too."
-                )
+                problem = self._misfit(cells, text, last)
             else:
                 if width > named:
                     del cells[named:]
-                if cells != header:
-                    yield line, cells
-                    continue
-                problem = "the header is repeated here. Remove it."
+                yield line, cells
+                continue
             spare = (f"column_{n + 1}" for n in range(named, len(cells)))
             faults.bad_row(problem, line, None, dict(zip([*names, *spare], cells, strict=False)))
 
@@ -88,6 +81,43 @@ class CsvTable:
             usual_point=self.layout.delimiter == ",",
         )
 
+    def _stray(self, cells: list[str], line: int, last: bool) -> str | None:
+        """What the row is, if it is no record."""
+        header = self.layout.header
+        if header.is_reordered_by(cells):
+            # Were it only set aside, the rows below it would be read into the wrong columns.
+            problem = "another header starts here, with the columns in another order."
+            raise self.part.faults.error(f"{problem} Split the file.", line)
+        if header.is_repeated_by(cells):
+            if not self._csv.header:
+                return "this is a header. Remove it, or set csv.header to true."
+            return "the header is repeated here. Remove it."
+        if line == self.layout.units_line:
+            return "this looks like a row of units. Remove it."
+        if is_labelled_total(cells, last=last) or (last and self._sums_up(cells, line)):
+            return f"this looks like a row of totals. Remove it{', or set csv.trailer' * last}."
+        return None
+
+    def _sums_up(self, cells: list[str], line: int) -> bool:
+        if not may_be_total(cells):
+            return False
+        above = takewhile(lambda row: row[0] < line, self._all_rows())
+        return adds_up(cells, (row[1] or () for row in above))
+
+    def _misfit(self, cells: list[str], text: str, last: bool) -> str:
+        named = len(self.layout.names)
+        problem = f"{shown(text.strip())} has {len(cells)} cells, but there are {named} columns."
+        if len(cells) > named:
+            return f"{problem} A cell that holds {shown(self.layout.delimiter)} needs quotes."
+        if last:
+            return f"{problem} If it is a last line that sums up the file, set csv.trailer."
+        return f"{problem} Every row needs all its cells, empty ones too."
+
+    def _all_rows(self) -> Iterator[Row]:
+        with self.part.text() as text:
+            self.skip_header(text)
+            yield from self._split(lines_of(text, self.part.faults), self.layout.skip)
+
     def _split(self, lines: Iterator[str], line: int) -> Iterator[Row]:
         delimiter, quote = self.layout.delimiter, self._csv.quote_char
         return split_rows(lines, delimiter, quote, self.part.faults, line)
@@ -101,11 +131,9 @@ class CsvTable:
         faults, count = self.part.faults, -1
         line, text = 0, ""
         cells: list[str] | None = None
-        with self.part.text() as stream:
-            self.skip_header(stream)
-            for row in self._split(lines_of(stream, faults), self.layout.skip):
-                count += 1
-                line, cells, text = row
+        for row in self._all_rows():
+            count += 1
+            line, cells, text = row
         if not cells or not any(re.match(trailer.match, start) for start in (text, cells[0])):
             raise missing_trailer(faults, trailer, line)
 
@@ -145,10 +173,3 @@ def missing_trailer(faults: Faults, trailer: Trailer, line: int = 0) -> Exceptio
         "Is the file cut off?",
         line,
     )
-
-
-def _is_total(cells: list[str]) -> bool:
-    words = [cell for cell in cells if cell and not number_readings(cell)]
-    if not words or not _TOTAL.fullmatch(words[0]) or sum(map(bool, cells)) == len(words):
-        return False
-    return len(words) == 1 or (words[0] == cells[0] and not all(cells))

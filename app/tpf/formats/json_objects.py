@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import IO, Any
 
-from tpf.formats.csv_lines import is_longer, lines_of
+from tpf.formats.csv_lines import BOM, is_longer, lines_of
 from tpf.formats.faults import Faults, shown
 from tpf.formats.unpacking import Part
 
@@ -56,7 +56,7 @@ def _lines(text: IO[str], decoder: json.JSONDecoder, faults: Faults, repeated: l
     for line, whole in enumerate(lines_of(text, faults), 1):
         if len(whole) > faults.limits.max_row_bytes:
             raise faults.past("max_row_bytes", "the line's size", line)
-        if source := whole.strip():
+        if source := whole.removeprefix(BOM).strip():
             repeated.clear()
             try:
                 value = decoder.decode(source)

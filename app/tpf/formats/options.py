@@ -87,6 +87,15 @@ class CsvOptions(Section):
         return self
 
 
+class CsvReadOptions(CsvOptions):
+    """How a CSV file is spelled."""
+
+    skip_lines: int = Field(default=0, ge=0)
+    """Lines to ignore at the top. Most titles are recognised without it."""
+    check_rows: bool = True
+    """Whether a row that looks like a header, units or totals is a bad row, and not a record."""
+
+
 class CsvWriteOptions(CsvOptions):
     """How a CSV file is written."""
 
@@ -122,7 +131,7 @@ class ReadOptions(Section):
     """A glob that picks the files to read in a zip archive. Unset: its only file."""
     charset: Charset = "utf-8"
     """The text's encoding. UTF-8 may start with a byte order mark."""
-    csv: CsvOptions = Field(default_factory=CsvOptions)
+    csv: CsvReadOptions = Field(default_factory=CsvReadOptions)
     """How a CSV file is spelled."""
     expected_columns: tuple[str, ...] = ()
     """Columns that the file must have. Letter case, spaces and underscores are ignored."""

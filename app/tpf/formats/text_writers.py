@@ -7,11 +7,11 @@ from decimal import Decimal
 from typing import Any
 
 from tpf.formats.csv_lines import PADDING
-from tpf.formats.csv_table import EXACT
 from tpf.formats.faults import listed, shown
 from tpf.formats.fields import folded
 from tpf.formats.options import CsvWriteOptions, Trailer
 from tpf.formats.rendering import TEXT, as_json, as_text, plain
+from tpf.formats.values import EXACT
 from tpf.model.errors import InvalidData
 
 _FORMULA_STARTS = "=+@\uff1d\uff0b\uff0d\uff20\\-"

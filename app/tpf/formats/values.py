@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from tpf.formats import spellings
 from tpf.formats.faults import Faults, shown
 from tpf.formats.options import CsvOptions
 
+EXACT = Context(prec=MAX_PREC)
 NUMBERS = ("int", "decimal", "float")
 DATES = ("date", "datetime")
 Cells = Callable[[], Iterable[tuple[int, Any]]]

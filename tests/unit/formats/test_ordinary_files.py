@@ -108,6 +108,79 @@ def test_a_doubtful_file_is_refused_with_its_cause(read, content, message, model
         read(content, model)
 
 
+BODY = "a,10.00,2026-01-01\nb,20.00,2026-01-02\n"
+
+
+@pytest.mark.parametrize("model", [Payment, dict])
+@pytest.mark.parametrize("above", [BODY, "a,10.00,\n\n"], ids=["full", "sparse"])
+@pytest.mark.parametrize("below", ["", "x,30.00,2026-01-03\n"], ids=["last", "middle"])
+def test_rows_above_a_header_that_was_sorted_down_are_no_title(read, above, below, model):
+    content, names = above + HEADER + below, {"expected_columns": ["id", "amount"]}
+    with pytest.raises(InvalidData, match=r"line 1: .* header on line 3.* csv.skipLines to 2"):
+        read(content, model, **names)
+    assert len(read(content, model, csv={"skipLines": 2}, **names)) == len(below.split())
+
+
+@pytest.mark.parametrize("title", ["Payments,,\n", "Printed,2026-03-01,\n", "Account,DE47,EUR\n"])
+def test_a_title_as_wide_as_the_header_is_still_skipped(read, title):
+    assert len(read(title + HEADER + BODY, Payment)) == 2
+
+
+@pytest.mark.parametrize("model", [Payment, dict])
+@pytest.mark.parametrize("blank", [",,\n", '"","",""\n', "\n"])
+def test_many_blank_rows_hide_no_record(read, blank, model):
+    assert len(read(blank * 150 + HEADER + blank * 150 + BODY, model)) == 2
+
+
+@pytest.mark.parametrize(
+    "again", [HEADER, "\ufeff" + HEADER, '\ufeff"id","amount","due date"\n', "ID,Amount,DUE_DATE\n"]
+)
+def test_the_header_of_a_joined_file_is_no_record(read, again):
+    with pytest.raises(InvalidData, match="line 4: the header is repeated"):
+        read(f"\ufeff{HEADER}{BODY}{again}{BODY}")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (BODY + ",30.00,\n", "line 4: .* totals"),
+        (BODY + "Total EUR,30,\n", "line 4: .* totals"),
+        (BODY + "Subtotal,30.00,\n" + BODY, "line 4: .* totals"),
+        (",EUR,\n" + BODY, "line 2: .* units"),
+        ("text,EUR,day\n" + BODY, "line 2: .* units"),
+    ],
+)
+def test_totals_and_units_are_no_records(read, content, message):
+    with pytest.raises(InvalidData, match=f"{message}.* set csv.checkRows to false"):
+        read(HEADER + content)
+    count = content.count("\n")
+    assert len(read(HEADER + content, csv={"checkRows": False})) == count
+    rows = read(HEADER + content, reject=lambda row, why: None, on_bad_row="reject")
+    assert [row["amount"] for row in rows] == [10, 20] * (count // 2)
+
+
+@pytest.mark.parametrize(
+    "row", [",31.00,", "Total Oil,5,", "Total,5,2026-01-01", "c,n/a,NA", "c,free,", ",NA,"]
+)
+def test_a_record_that_only_resembles_them_is_kept(read, row):
+    assert len(read(f"{HEADER}{row}\n{BODY}")) == 3
+    assert row.startswith("Total,") or len(read(f"{HEADER}{BODY}{row}\n")) == 3
+
+
+def test_a_joined_file_with_other_columns_first_fails_whole(read):
+    content = "id,payer,payee\n1,a,b\nid,payee,payer\n2,b,a\n3,b,a\n"
+    with pytest.raises(InvalidData, match="line 3: another header starts here"):
+        read(content, reject=lambda row, why: None, on_bad_row="reject")
+
+
+def test_files_with_no_header_are_joined_and_one_with_a_header_is_noticed(read):
+    csv = {"header": False}
+    assert [row["id"] for row in read(2 * f"\ufeff{BODY}", Payment, csv=csv)] == list("abab")
+    with pytest.raises(InvalidData, match="line 1: this is a header"):
+        read("A,B\nx,y\n", csv=csv, expected_columns=["a", "b"])
+    assert read(2 * '\ufeff{"a":1}\n', name="a.jsonl") == [{"a": 1}] * 2
+
+
 @pytest.mark.parametrize("amount", ["12,5O", "NaN", "n/a", "$5", "1,23,4", "1_000", "--5", "."])
 def test_a_bad_value_is_named_with_its_place(read, amount):
     with pytest.raises(InvalidData) as error:
