@@ -37,4 +37,4 @@ def fill_history(url, pipeline_ids, count, seconds):
             SELECT * FROM made""",
             *(first, min(first + 99_999, count), count, end, seconds, pipeline_ids),
         )
-    sql(url, "VACUUM ANALYZE tpf.executions, tpf.ledger")
+    sql(url, "VACUUM ANALYZE tpf.executions, tpf.ledger, tpf.key_pages")

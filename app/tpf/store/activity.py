@@ -11,7 +11,7 @@ from uuid import UUID
 from tpf.store.database import Tx
 from tpf.store.units import LIVE
 
-_READ = 8000
+_READ = 5000
 _EARLIER = 2000
 _HASHES = 1 << 32
 

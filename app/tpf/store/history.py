@@ -20,14 +20,15 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
 from tpf.model.status import Status
+from tpf.store import key_pages
 from tpf.store.accounts import like_pattern
 from tpf.store.database import Tx
-from tpf.store.schema import executions, ledger, pipelines
+from tpf.store.schema import executions, pipelines
 
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _UUIDS = ARRAY(Uuid)
 _FEW = 2000
-_UNFINISHED = 20_000
+_PAGES = 64
 
 _e = executions.c
 SUMMARY = (
@@ -103,32 +104,25 @@ class _Listing(NamedTuple):
 
 
 async def _search(tx: Tx, listing: _Listing, pattern: str, limit: int) -> list[Record]:
-    """A common key soon fills a page. Any other is looked for in the narrower ledger."""
+    """A common key soon fills a page. Any other is looked for in the pages of keys."""
     recent = listing.newest(_FEW).subquery()
     query = select(recent).where(recent.c.source_key.like(pattern)).limit(limit)
     rows = await fetch(tx, query.order_by(recent.c[listing.order.name].desc()))
     if len(rows) == limit:
         return rows
     matches = _e.source_key.like(pattern)
-    if listing.unfinished:
-        counted = select(func.count()).select_from(listing.newest(_UNFINISHED).subquery())
-        if (await fetch(tx, counted))[0][0] < _UNFINISHED:
-            return await fetch(tx, listing.newest(limit, matches))
-    c = ledger.c
-    admitted = select(c.execution_id).order_by(c.execution_id.desc()).limit(_FEW)
-    admitted = admitted.where(
-        c.source_key.like(pattern), c.pipeline_id.in_(listing.pipeline_ids), c.outcome.is_(None)
-    )
-    rows, before = [], listing.before[0] if listing.before and not listing.unfinished else None
-    while True:
-        older = admitted.where(c.execution_id < before) if before else admitted
-        ids = [row[0] for row in await fetch(tx, older)]
-        if listing.unfinished and len(ids) == _FEW:
-            return await fetch(tx, listing.newest(limit, matches))
-        rows += await fetch(tx, listing.newest(limit - len(rows), matches, _among(ids)))
-        if len(rows) == limit or len(ids) < _FEW:
-            return rows
-        before = ids[-1]
+    before = listing.before[0] if listing.before and not listing.unfinished else None
+    pages = await key_pages.holding(tx, listing.pipeline_ids, pattern, before)
+    if listing.unfinished and len(pages) > _PAGES:
+        return await fetch(tx, listing.newest(limit, matches))
+    rows = []
+    for start in range(0, len(pages), _PAGES):
+        if len(rows) == limit and rows[-1]["id"] > pages[start].newest:
+            break
+        if ids := await key_pages.matches(tx, pages[start : start + _PAGES], pattern):
+            ids += [row["id"] for row in rows]
+            rows = await fetch(tx, listing.newest(limit, matches, _among(ids)))
+    return rows
 
 
 def _among(ids: list[UUID]) -> ColumnElement[bool]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
+from tpf.store import key_pages
 from tpf.store.database import Tx
 from tpf.store.units import lock_gate
 
@@ -81,6 +82,7 @@ async def prune(tx: Tx, pipeline_id: int, seconds: float, after: UUID) -> Pruned
         ) UPDATE tpf.ledger l SET outcome = g.status FROM gone g WHERE l.identity = g.identity""",
         ids,
     )
+    await key_pages.prune(tx, pipeline_id, after, onward)
     return Pruned(len(ids), onward)
 
 

@@ -264,6 +264,16 @@ handoffs = _table(
 
 checkpoints = _table("checkpoints", execution_id=Uuid, sequence=BigInteger, pipeline_id=Integer)
 
+key_pages = _table(
+    "key_pages",
+    id=BigInteger,
+    oldest=Uuid,
+    newest=Uuid,
+    pipeline_id=Integer,
+    keys=Text,
+    ids=ARRAY(Uuid),
+)
+
 tallies = _table(
     "tallies", server=Text, name=Text, subject=Integer, total=BigInteger, counted_at=_MOMENT
 )

@@ -2,12 +2,13 @@
 
 import random
 from fnmatch import fnmatchcase
+from uuid import UUID
 
 import pytest
 
 from tests.support.api import client_of, write_approvals, write_doubler
 from tests.support.history import fill_history
-from tpf.store import history
+from tpf.store import history, retention
 
 
 @pytest.fixture
@@ -68,18 +69,17 @@ def test_a_long_series_is_estimated_closely(filled):
 
 def test_every_way_of_searching_finds_what_a_plain_filter_does(project, filled, monkeypatch):
     monkeypatch.setattr(history, "_FEW", 5)
-    monkeypatch.setattr(history, "_UNFINISHED", 4)
+    monkeypatch.setattr(history, "_PAGES", 2)
     client, generator = filled(600, 86400), random.Random(1)
-    for table in ("executions", "ledger"):
-        project.sql(
-            f"UPDATE tpf.{table} SET source_key = replace(source_key, '-000001', $1)", "_%\\"
-        )
+    project.sql(
+        "UPDATE tpf.executions SET source_key = replace(source_key, '-000001', $1)", "\n_%\\"
+    )
     rows = project.sql(
         """SELECT source_key, status, name FROM tpf.executions e
         JOIN tpf.pipelines p ON p.id = pipeline_id ORDER BY arrival DESC"""
     )
     keys = ["*", "day-0*", "*7*", "*0097*", "day-04/orders-0000097.csv", "*0?0.csv", "*_*"]
-    for key in [*keys, "*%\\1*", "*y_0*"]:
+    for key in [*keys, "*%\\1*", "*y_0*", "*s\n_*", "*s _*", "*csv?day*"]:
         for status in ([], ["FAILED"], ["QUEUED"], ["SUCCEEDED", "FAILED"]):
             pipeline = generator.choice(["", "approvals", "doubler"])
             query = {"key": key, "status": status, "pipeline": pipeline}
@@ -96,6 +96,26 @@ def test_every_way_of_searching_finds_what_a_plain_filter_does(project, filled, 
                 and row[1] in (status or [row[1]])
                 and pipeline in ("", row[2])
             ], query
+
+
+def test_keys_that_arrive_one_by_one_share_pages_until_they_are_pruned(project, harness, api):
+    write_doubler(project)
+    h = harness("doubler.yaml")
+    client, keys = api(h), [f"{n:02}-{'x' * 200}" for n in range(20)]
+    for key in keys:
+        order = {"id": "1", "amount": 1}
+        client.post("/pipeline/run-async", json=order, headers={"Idempotency-Key": key})
+
+    def found(pattern):
+        page = client.get("/api/executions", params={"key": pattern}).json()
+        return [execution["sourceKey"] for execution in page["data"]]
+
+    assert found("*7-*") == [keys[17], keys[7]]
+    assert len(project.sql("SELECT FROM tpf.key_pages")) == 3
+    h.cancel(*[each for each in h.executions() if each.source_key != keys[7]])
+    h.node.database.call(retention.prune, h.node.pipelines[0].id, 0, UUID(int=0))
+    assert found("*x") == [keys[7]]
+    assert len(project.sql("SELECT FROM tpf.key_pages")) == 1
 
 
 def test_the_graph_sets_alternatives_side_by_side_with_their_counts(project, harness, api):
