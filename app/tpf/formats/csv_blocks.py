@@ -16,40 +16,40 @@ from tpf.formats.csv_lines import BOM, PADDING, lines_of
 from tpf.formats.csv_strays import Header
 from tpf.formats.csv_table import CsvTable
 from tpf.formats.faults import Faults
+from tpf.formats.unpacking import joined
 
-BLOCK = 2**21
+BLOCK = 2**20
 
 
 def text_batches(table: CsvTable, faults: Faults) -> Iterator[list[pa.Array]]:
     """One array per column; an empty cell is null."""
     delimiter, quote = table.layout.delimiter, table.part.options.csv.quote_char
     is_usual = (delimiter + quote).isascii() and not table.layout.units_line
-    line, rest = table.layout.skip, ""
-    with table.part.text() as text:
-        table.skip_header(text)
-        while is_usual and len(rest) <= BLOCK and (more := text.read(BLOCK)):
+    line, rest = table.layout.skip, b""
+    with table.part.utf8(table.header_size(), BLOCK) as chunks:
+        while is_usual and len(rest) <= BLOCK and (more := next(chunks, b"")):
             rest += more
-            if cut := _before_last_row(rest, delimiter, quote):
-                block = rest[:cut].encode()
+            if cut := _before_last_row(rest, delimiter.encode(), quote.encode()):
+                block = rest[:cut]
                 columns = _parse(table, block)
                 if columns is None:
                     break
                 line += len(columns[0]) if quote.encode() not in block else _line_count(block)
                 rest = rest[cut:]
                 yield _without_blank_rows(columns[: len(table.layout.names)])
-        lines = lines_of(text, faults)
-        lines = chain(io.StringIO(rest + next(lines, ""), newline=""), lines)
-        yield from _gathered(cells for _, cells in table.fitting(lines, line, faults, to_end=True))
+        text = io.TextIOWrapper(joined(chain([rest], chunks)), "utf-8", newline="")
+        rows = table.fitting(table.split(lines_of(text, faults), line), faults)
+        yield from _gathered(cells for _, cells in rows)
 
 
-def _before_last_row(text: str, delimiter: str, quote: str) -> int:
-    end, blank = len(text), f"{PADDING}{delimiter}{quote}\r\n"
+def _before_last_row(text: bytes, delimiter: bytes, quote: bytes) -> int:
+    end, blank = len(text), f"{PADDING}{BOM}\r\n".encode() + delimiter + quote
     while end and text[end - 1] in blank:
         end -= 1
-    cut = text.rfind("\n", 0, end) + 1
+    cut = text.rfind(b"\n", 0, end) + 1
     quotes = text.count(quote, 0, cut) if quote in text else 0
     while quotes % 2:
-        earlier = text.rfind("\n", 0, text.rfind(quote, 0, cut)) + 1
+        earlier = text.rfind(b"\n", 0, text.rfind(quote, 0, cut)) + 1
         quotes -= text.count(quote, earlier, cut)
         cut = earlier
     return cut
@@ -64,7 +64,8 @@ def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
     layout, limits = table.layout, table.part.options.limits
     quote = table.part.options.csv.quote_char
     quoted = quote.encode() in block
-    if (not block.isascii() and BOM.encode() in block) or (
+    # Decoding also refuses what is not UTF-8.
+    if (not block.isascii() and BOM in block.decode()) or (
         quoted and not _is_quoted_plainly(block, layout.delimiter, quote)
     ):
         return None
@@ -100,13 +101,13 @@ def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
 
 
 def _may_hold(columns: list[pa.Array], header: Header) -> bool:
-    column, hints = columns[header.position], list(header.hints)
+    column = columns[header.position]
     data = _bytes(column)
     highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
-    if chr(highest.as_py() or 0) < min(["~", *(max(hint.upper()) for hint in hints)]):
+    if chr(highest.as_py() or 0) < header.least_letter:
         return False  # The quick way for numbers and dates, which have no letter.
     lower = pc.ascii_lower(column) if data.isascii() else pc.utf8_lower(column)
-    return bool(pc.any(pc.is_in(lower, pa.array(hints, pa.string()))).as_py())
+    return bool(pc.any(pc.is_in(lower, pa.array(header.hints, pa.string()))).as_py())
 
 
 def _is_quoted_plainly(block: bytes, delimiter: str, quote: str) -> bool:

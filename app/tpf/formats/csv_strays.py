@@ -28,6 +28,8 @@ class Header:
         spelled |= {cell.lower() for cell in cells if cell}
         self.hints = spelled | _TOTALS if len(names) > 1 else set()
         """A header or a subtotal has one of these at `position`, in some letter case."""
+        self.least_letter = min(["~", *(max(hint.upper()) for hint in self.hints)])
+        """Each hint has this character, or a later one."""
 
     def is_repeated_by(self, cells: Sequence[str]) -> bool:
         return len(self._folded) > 1 and _folded(cells) == self._folded

@@ -7,7 +7,8 @@ from typing import Any
 
 from tpf.formats.binding import Binding
 from tpf.formats.csv_layout import find_layout
-from tpf.formats.csv_table import CsvTable, missing_trailer
+from tpf.formats.csv_table import CsvTable
+from tpf.formats.csv_trailer import verify_trailer
 from tpf.formats.faults import Faults
 from tpf.formats.fields import Field, column_problem, fields_of, folded, wanted_columns
 from tpf.formats.json_objects import json_objects
@@ -49,9 +50,11 @@ def csv_records(
 
 def open_csv(part: Part, model: Any) -> CsvTable | None:
     layout = find_layout(part, () if model is dict else fields_of(model))
-    if layout is None and part.options.csv.trailer:
-        raise missing_trailer(part.faults, part.options.csv.trailer)
-    return CsvTable(part, layout) if layout else None
+    table = CsvTable(part, layout) if layout else None
+    if trailer := part.options.csv.trailer:
+        # Before the first row is handed out, since a step may act on it at once.
+        verify_trailer(table, trailer, part.faults)
+    return table
 
 
 def _from_objects(part: Part, model: Any, objects: Objects) -> Iterator[Any]:

@@ -17,6 +17,7 @@ from tpf.formats.faults import shown
 from tpf.formats.fields import field_infos, is_record_class
 from tpf.model.errors import InvalidData
 
+_ONLY_TEXT = {str}
 _PLAIN = {type(None), str, int, float, bool, Decimal, date, datetime, time, bytes}
 
 
@@ -40,7 +41,7 @@ def written_names(cls: Any) -> dict[str, str]:
 
 def as_mapping(item: Any) -> Mapping[str, Any]:
     if isinstance(item, dict):
-        if all(type(key) is str for key in item):
+        if _ONLY_TEXT.issuperset(map(type, item)):
             return item
         named = {as_text(key): value for key, value in item.items()}
         if len(named) < len(item):

@@ -15,6 +15,8 @@ from tpf.formats.values import EXACT
 from tpf.model.errors import InvalidData
 
 _FORMULA_STARTS = "=+@\uff1d\uff0b\uff0d\uff20\\-"
+_LONG = 80
+"""Past this length, a search for each mark is quicker than a pattern."""
 _is_formula = re.compile(f"[\t\r]|[ \n]*[{_FORMULA_STARTS}]").match
 _is_number = re.compile(r"[-+][0-9]+(?:[.,][0-9]+)*").fullmatch
 
@@ -55,6 +57,7 @@ class CsvWriter:
         # Text that is written as it is. Both `re` and Arrow's RE2 read this.
         self._ordinary = f"{first}(?:[^{marks}]*[^{marks}{PADDING}])?"
         self._is_ordinary = re.compile(self._ordinary).fullmatch
+        self._marks = {self._delimiter, self._quote, *";\t\r\n"}
         self._count, self._total, self._summed = 0, Decimal(0), ""
         self._render = self._renderers()
 
@@ -64,8 +67,10 @@ class CsvWriter:
         render, other, ordinary, cells = self._render, self._other, self._is_ordinary, []
         for name in self._names:
             value = record.get(name)
-            if type(value) is not str or not ordinary(value):
+            if type(value) is not str:
                 value = render.get(type(value), other)(value)
+            elif not (ordinary(value) if len(value) < _LONG else self._is_long_ordinary(value)):
+                value = self._text(value)
             cells.append(value)
         self._emit((self._delimiter.join(cells) or self._quote * 2) + self._end)
         self._count += 1
@@ -125,6 +130,12 @@ class CsvWriter:
                 kind: each for kind, each in render.items() if each is not TEXT[kind]
             }
         return render | {str: self._text, bytes: lambda v: self._text(as_text(v))}
+
+    def _is_long_ordinary(self, text: str) -> object:
+        for mark in self._marks:
+            if mark in text:
+                return False
+        return self._is_ordinary(text[0] + text[-1])
 
     def _text(self, text: str) -> str:
         if self._csv.escape_formulas and _is_formula(text) and not _is_number(text):

@@ -1,16 +1,16 @@
 """Opens a file, compressed or not, as one or more streams of plain bytes or text."""
 
 import codecs
-import gzip
 import io
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -40,7 +40,7 @@ class Part:
     def binary(self) -> IO[bytes]:
         if self.unpack is None:
             return self.path.open("rb")
-        return io.BufferedReader(_Joined(self._checked(self.unpack())), _CHUNK)
+        return joined(self._checked(self.unpack()))
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -54,7 +54,7 @@ class Part:
             yield stream
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def text(self) -> Iterator[io.TextIOWrapper]:
         charset = self.options.charset
         try:
             with io.TextIOWrapper(
@@ -63,6 +63,19 @@ class Part:
                 yield text
         except UnicodeError:
             raise self._undecodable() from None
+
+    @contextmanager
+    def utf8(self, start: int, size: int) -> Iterator[Iterator[bytes]]:
+        """The text as UTF-8 from byte `start` on, in unchecked chunks: decode them in the block."""
+        with self.text() as text:
+            stream: IO[bytes] = text.buffer
+            if self.options.charset != "utf-8":
+                stream = joined(chunk.encode() for chunk in iter(partial(text.read, size), ""))
+                first = stream.read(start + 3)
+            else:
+                first = stream.read(start + 3).removeprefix(codecs.BOM_UTF8)
+            first = first[start:] + stream.read(size)
+            yield chain([first], iter(partial(stream.read, size), b""))
 
     def check_size(self, unpacked: int) -> None:
         limit = _size_limit(self.path, self.options)
@@ -79,7 +92,7 @@ class Part:
                 size += len(chunk)
                 self.check_size(size)
                 yield chunk
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError) as error:
             if getattr(error, "errno", None):
                 raise
             raise self.faults.error(
@@ -165,7 +178,7 @@ def _members(path: Path, options: ReadOptions, faults: Faults) -> list[Part]:
         try:
             with zipfile.ZipFile(path) as archive, archive.open(entry) as stream:
                 yield from iter(partial(stream.read, _CHUNK), b"")
-        except zipfile.BadZipFile as error:
+        except (zipfile.BadZipFile, zlib.error) as error:
             raise OSError(error) from None
         except RuntimeError:
             raise faults.error("it is encrypted, or packed by an unsupported method.") from None
@@ -184,8 +197,13 @@ def _members(path: Path, options: ReadOptions, faults: Faults) -> list[Part]:
 
 
 def _gzip(path: Path) -> Iterator[bytes]:
-    with gzip.open(path) as stream:
-        yield from iter(partial(stream.read, _CHUNK), b"")
+    from isal import igzip, isal_zlib
+
+    try:
+        with igzip.GzipFile(path) as stream:
+            yield from iter(partial(stream.read, _CHUNK), b"")
+    except isal_zlib.error as error:
+        raise OSError(error) from None
 
 
 def _zstd(path: Path) -> Iterator[bytes]:
@@ -210,8 +228,12 @@ def _snappy(path: Path) -> Iterator[bytes]:
                 raise OSError(error) from None
 
 
+def joined(chunks: Iterable[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Joined(chunks), 2**16)
+
+
 class _Joined(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = filter(None, chunks)
         self._rest = memoryview(b"")
 

@@ -14,6 +14,7 @@ from tpf.model.errors import InvalidData
 
 _CHUNK = 2**16
 _FRAME = 2**20
+_RAW = (str, bytes, bytearray, memoryview)
 _CONTENT_TYPES = {
     "csv": "text/csv",
     "json": "application/json",
@@ -59,7 +60,7 @@ class RecordWriter:
         return self._flushed + self._size
 
     def add(self, item: Any) -> None:
-        if isinstance(item, str | bytes | bytearray | memoryview):
+        if isinstance(item, _RAW):
             if self._encoder:
                 raise _mixed()
             self._raw = True

@@ -96,6 +96,7 @@ REFUSED = [
     (HEADER + "a,1,2026-01-01\nTotal,1,\n", "line 3: this looks like a row of totals"),
     (HEADER + "a,1,2026-01-01\n" + HEADER + "b,1,2026-01-01\n", "line 3: the header is repeated"),
     ("id,amount,amount,due date\na,1,2,2026-01-01\n", '"amount" appears 2 times'),
+    ((HEADER + "a,1,2026-01-01\n" * 900).encode() + b"\xe9,1,\nb,1,\n", "line 902: byte 0xE9"),
     (HEADER.encode() + b"Caf\xe9,1,2026-01-01\n", "line 2: byte 0xE9 at offset 22 .*`charset`"),
     ("a,1.50,2026-01-01\nb,2.50,2026-01-01\n", "csv.header"),
 ]
@@ -280,8 +281,11 @@ def test_a_trailer_is_verified(read, last, message):
 def test_gzip_members_are_all_read_and_a_cut_is_refused(read):
     packed = gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode())
     assert len(read(packed, name="in.csv.gz")) == 2
-    with pytest.raises(InvalidData, match="cut short"):
-        read(packed[:-3], name="in.csv.gz")
+    whole = gzip.compress(CLEAN.encode())
+    flipped = whole[:30] + bytes([whole[30] ^ 1]) + whole[31:]
+    for damaged in (flipped, whole + b"junk", *(whole[:n] for n in range(2, len(whole)))):
+        with pytest.raises(InvalidData, match="cut short"):
+            read(damaged, name="in.csv.gz")
 
 
 def test_zip_members_are_chosen_by_glob(read):

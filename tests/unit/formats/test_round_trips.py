@@ -110,6 +110,8 @@ def test_a_local_spelling_round_trips(tmp_path):
     options = {"csv": csv | {"escapeFormulas": False, "lineEnding": "crlf"}, "charset": "utf-16"}
     path.write_bytes(written(records, format="csv", **options))
     assert list(read_records(path, Entry, csv=csv, charset="utf-16")) == records
+    batches = read_batches(path, None, ReadOptions(csv=csv, charset="utf-16"))
+    assert pa.Table.from_batches(batches)["id"].to_pylist() == [str(r.id) for r in records]
 
 
 @dataclass
