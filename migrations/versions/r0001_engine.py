@@ -97,6 +97,7 @@ STATEMENTS = [
         transport text NOT NULL,
         tokens double precision NOT NULL DEFAULT 1,
         refilled_at timestamptz NOT NULL DEFAULT now(),
+        in_flight_at_most bigint,
         UNIQUE (pipeline_id, step)
     )""",
     """CREATE TABLE tpf.units (
@@ -109,11 +110,13 @@ STATEMENTS = [
         sealed boolean NOT NULL DEFAULT false,
         abandoned boolean NOT NULL DEFAULT false,
         shared boolean NOT NULL DEFAULT false,
+        dormant boolean NOT NULL DEFAULT false,
         has_sent boolean NOT NULL DEFAULT false,
         items bigint NOT NULL DEFAULT 0,
         requests bigint NOT NULL DEFAULT 0,
         reused bigint NOT NULL DEFAULT 0,
         unsent bigint NOT NULL DEFAULT 0,
+        unsent_from bigint NOT NULL DEFAULT 0,
         in_flight bigint NOT NULL DEFAULT 0,
         timed_out bigint NOT NULL DEFAULT 0,
         failed bigint NOT NULL DEFAULT 0,
@@ -128,9 +131,17 @@ STATEMENTS = [
     )""",
     "CREATE INDEX units_by_execution ON tpf.units (execution_id)",
     """CREATE INDEX units_sendable ON tpf.units (gate_id, served_at, id)
-        WHERE unsent > 0 AND (sealed OR streaming) AND NOT abandoned AND NOT broken""",
+        WHERE unsent > 0 AND (sealed OR streaming) AND NOT abandoned AND NOT broken
+            AND NOT dormant""",
     "CREATE INDEX units_in_flight ON tpf.units (gate_id) WHERE in_flight > 0",
     "CREATE INDEX units_shared ON tpf.units (gate_id) WHERE shared",
+    """CREATE FUNCTION tpf.wake_units() RETURNS trigger LANGUAGE plpgsql
+    SET enable_seqscan = off AS $$ BEGIN
+        UPDATE tpf.units SET dormant = false WHERE execution_id = NEW.id AND dormant;
+        RETURN NULL;
+    END $$""",
+    """CREATE TRIGGER wake_units AFTER UPDATE OF reopened ON tpf.executions
+        FOR EACH ROW EXECUTE FUNCTION tpf.wake_units()""",
     """CREATE TABLE tpf.unit_chunks (
         unit_id bigint NOT NULL,
         stop bigint NOT NULL,
@@ -182,19 +193,26 @@ STATEMENTS = [
             unsent = u.unsent + d.unsent, in_flight = u.in_flight + d.sent,
             timed_out = u.timed_out + d.timed_out, failed = u.failed + d.failed,
             has_sent = u.has_sent OR d.sent > 0,
+            -- Where to look for the next to send, past those that vacuum has yet to remove.
+            unsent_from = CASE WHEN d.unsent = 0 AND d.first IS NULL THEN u.unsent_from
+                ELSE coalesce((SELECT position FROM tpf.interactions
+                    WHERE unit_id = u.id AND state = 'unsent'
+                        AND position >= least(u.unsent_from, d.first)
+                    ORDER BY position LIMIT 1), u.items + 1) END,
             served_at = CASE WHEN d.sent > 0 THEN clock_timestamp() ELSE u.served_at END
         FROM (
-            SELECT unit_id,
+            SELECT unit_id, min(position) FILTER (WHERE n = 1 AND state = 'unsent') AS first,
                 sum(n * (state = 'unsent')::int) AS unsent,
                 sum(n * (state = 'sent')::int) AS sent,
                 sum(n * (state = 'timed_out')::int) AS timed_out,
                 sum(n * (state = 'failed')::int) AS failed
             FROM (
-                SELECT unit_id, state, 1 AS n FROM added
-                UNION ALL SELECT unit_id, state, -1 FROM removed
+                SELECT unit_id, position, state, 1 AS n FROM added
+                UNION ALL SELECT unit_id, position, state, -1 FROM removed
             ) change GROUP BY unit_id
         ) d
-        WHERE u.id = d.unit_id AND (d.unsent, d.sent, d.timed_out, d.failed) <> (0, 0, 0, 0);
+        WHERE u.id = d.unit_id
+            AND ((d.unsent, d.sent, d.timed_out, d.failed) <> (0, 0, 0, 0) OR d.first IS NOT NULL);
         RETURN NULL;
     END $$""",
     """CREATE TRIGGER count_changed AFTER UPDATE ON tpf.interactions
