@@ -1,7 +1,7 @@
 """Runs `A -> B` steps: sync or async, one item at a time or several, always in order."""
 
 import asyncio
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any
 
@@ -70,14 +70,14 @@ def map_on_loop(
 ) -> Results:
     once = partial(_once_async, service) if is_async else partial(in_thread, _once, service)
 
-    async def one_by_one(results: Channel[Result]) -> None:
+    async def one_by_one(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
         async for origin, item in drain_async(inputs):
             if enters(item):
                 await results.put_async((origin, await once(new_call(origin), item), False))
             else:
                 await results.put_async((origin, item, True))
 
-    async def several(results: Channel[Result]) -> None:
+    async def several(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
         ordered: asyncio.Queue[Result | BaseException | None] = asyncio.Queue(4 * concurrency + 64)
         places = asyncio.Semaphore(concurrency)
         running: set[asyncio.Future[Any]] = set()
@@ -118,8 +118,16 @@ def map_on_loop(
                 task.cancel()
             await asyncio.wait([starter, *running])
 
+    return on_loop(upstream, one_by_one if concurrency == 1 else several)
+
+
+def on_loop(
+    upstream: Stream,
+    produce: Callable[[Channel[tuple[int, Any]], Channel[Result]], Coroutine[Any, Any, None]],
+) -> Results:
+    """Runs `produce` on the users' loop, with its inputs and results crossing in chunks."""
     with (
         produced_by_thread(partial(pour, upstream)) as inputs,
-        produced_by_task(one_by_one if concurrency == 1 else several) as results,
+        produced_by_task(partial(produce, inputs)) as results,
     ):
         yield from drain(results)

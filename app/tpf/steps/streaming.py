@@ -8,14 +8,14 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, Self
 
-from tpf.flow.bridges import drain, pour, produced_by_task, produced_by_thread
+from tpf.flow.bridges import drain, drain_async, pour, produced_by_task, produced_by_thread
 from tpf.flow.channel import Channel
 from tpf.flow.scope import MANY_RECORDS, Stream
 from tpf.flow.spool import PAGE, Spool
 from tpf.pipeline.shapes import Shape
 from tpf.steps.call import Call
 from tpf.steps.callees import Bound
-from tpf.steps.mapping import Enters, Result, Results
+from tpf.steps.mapping import Enters, Result, Results, on_loop
 
 
 def _results(service: Bound, call: Call, argument: object, many: bool, origin: int) -> Results:
@@ -74,7 +74,44 @@ def expand(
     is_async: bool,
     concurrency: int,
 ) -> Results:
-    """`A -> Iterator[B]`. Calls that run ahead wait once their channel is full."""
+    """`A -> Iterator[B]`."""
+    if concurrency > 1:
+        return _expand_ahead(upstream, enters, service, new_call, is_async, concurrency)
+    return (_expand_on_loop if is_async else _expand_inline)(upstream, enters, service, new_call)
+
+
+def _expand_inline(
+    upstream: Stream, enters: Enters, service: Bound, new_call: Callable[[int], Call]
+) -> Results:
+    for origin, item in upstream:
+        if enters(item):
+            yield from _results(service, new_call(origin), item, True, origin)
+        else:
+            yield origin, item, True
+
+
+def _expand_on_loop(
+    upstream: Stream, enters: Enters, service: Bound, new_call: Callable[[int], Call]
+) -> Results:
+    async def produce(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
+        async for origin, item in drain_async(inputs):
+            if enters(item):
+                await _put_results(service, new_call(origin), item, True, origin, results)
+            else:
+                await results.put_async((origin, item, True))
+
+    return on_loop(upstream, produce)
+
+
+def _expand_ahead(
+    upstream: Stream,
+    enters: Enters,
+    service: Bound,
+    new_call: Callable[[int], Call],
+    is_async: bool,
+    concurrency: int,
+) -> Results:
+    """Calls that run ahead wait once their channel is full."""
     window: deque[tuple[ExitStack, Iterator[Result]]] = deque()
 
     def oldest() -> Iterator[Result]:
@@ -90,12 +127,9 @@ def expand(
                 arguments = (service, new_call(origin), item, True, origin)
                 if is_async:
                     producer = produced_by_task(partial(_put_results, *arguments))
-                    results = drain(stack.enter_context(producer))
-                elif concurrency > 1:
-                    producer = produced_by_thread(partial(pour, _results(*arguments)))
-                    results = drain(stack.enter_context(producer))
                 else:
-                    results = stack.enter_context(closing(_results(*arguments)))
+                    producer = produced_by_thread(partial(pour, _results(*arguments)))
+                results = drain(stack.enter_context(producer))
             window.append((stack, results))
             if len(window) >= concurrency:
                 yield from oldest()
@@ -202,14 +236,10 @@ class _Incoming:
 def gather_async(
     upstream: Stream, enters: Enters, service: Bound, call: Call, many: bool
 ) -> Results:
-    async def produce(results: Channel[Result]) -> None:
+    async def produce(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
         incoming = _Incoming(inputs, results, enters, call)
         await _put_results(service, call, incoming, many, MANY_RECORDS, results)
         while await incoming.take():
             pass
 
-    with (
-        produced_by_thread(partial(pour, upstream)) as inputs,
-        produced_by_task(produce) as results,
-    ):
-        yield from drain(results)
+    return on_loop(upstream, produce)
