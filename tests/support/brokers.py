@@ -15,7 +15,11 @@ class Kafka:
         for topic in (self.reply_topic, self.request_topic):
             metadata = self._producer.list_topics(topic, timeout=30)
         [broker] = metadata.brokers.values()
-        self._address = {"bootstrap.servers": f"{broker.host}:{broker.port}"}
+        # The mock lets an empty fetch wait its whole time, whatever arrives meanwhile.
+        self._address = {
+            "bootstrap.servers": f"{broker.host}:{broker.port}",
+            "fetch.wait.max.ms": 10,
+        }
         self._reader = Consumer(self._address | {"group.id": "tpf", "enable.auto.commit": False})
         partitions = metadata.topics[self.request_topic].partitions
         self._reader.assign([self._place(self.request_topic, n, 0) for n in partitions])
@@ -31,7 +35,7 @@ class Kafka:
         }
 
     def take(self):
-        return [json.loads(m.value()) for m in self._reader.consume(500, 0.1) if not m.error()]
+        return [json.loads(m.value()) for m in self._reader.consume(500, 0.01) if not m.error()]
 
     def reply(self, *messages):
         """All in one partition, so that each stands behind the one before."""

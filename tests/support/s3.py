@@ -96,12 +96,16 @@ def minio_server(program, folder):
     )
 
 
-@pytest.fixture(scope="session")
-def moto_endpoint():
-    """Serves SQS too."""
+def moto_server():
+    """A context manager that gives the endpoint. It serves SQS too."""
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with _serving(command, port, "/") as endpoint:
+    return _serving(command, port, "/")
+
+
+@pytest.fixture(scope="session")
+def moto_endpoint():
+    with moto_server() as endpoint:
         yield endpoint
 
 
