@@ -19,6 +19,7 @@ from tpf.model.errors import TpfError
 from tpf.payloads import workspace
 from tpf.pipeline.compiler import compile_pipelines
 from tpf.pipeline.plan import Plan
+from tpf.runtime import tables
 from tpf.runtime.pipeline import Pipeline
 from tpf.runtime.registration import Registered
 from tpf.runtime.worker_context import WorkerContext
@@ -81,10 +82,13 @@ def _leave_with_supervisor(orders: int) -> None:
 
 
 def main(board: int, orders_from: int, files: Sequence[Path]) -> NoReturn:
+    gc.set_threshold(20_000, 20, 20)
     # The files are compiled while the supervisor is still starting, and it reports their errors.
     plans: list[Plan] | TpfError
     try:
         plans = compile_pipelines(files)
+        for plan in plans:
+            tables.preload(plan)
     except TpfError as error:
         plans = error
     try:
@@ -97,7 +101,6 @@ def main(board: int, orders_from: int, files: Sequence[Path]) -> NoReturn:
     # The event loop's turns are short, and each round trip to Postgres waits for one.
     sys.setswitchinterval(0.001)
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
     try:
         if isinstance(plans, TpfError):
             raise plans

@@ -1,5 +1,7 @@
 """Binds `records` mode and table targets."""
 
+from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tpf.pipeline.config.publish import TargetConfig
@@ -9,6 +11,19 @@ from tpf.runtime.inputs import ObjectInput
 if TYPE_CHECKING:
     from tpf.connectors.iceberg.catalog import TablePlace
     from tpf.runtime.pipeline import Pipeline
+
+
+def preload(plan: Plan) -> None:
+    """Imports Arrow and pyiceberg while a worker has nothing else to do."""
+    target = plan.output.target if plan.output else None
+    needed = {
+        "tpf.formats.batches": plan.input.form is InputForm.BATCHES,
+        "pyarrow.parquet": target and target.payload.format == "parquet",
+        "tpf.runtime.table_output": target and target.kind == "table",
+    }
+    for module in filter(needed.get, needed):
+        with suppress(ImportError):  # It is reported where the module is used.
+            import_module(module)
 
 
 def attach(pipeline: "Pipeline") -> None:
