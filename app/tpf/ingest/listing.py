@@ -66,7 +66,8 @@ class Listing:
         database, pipeline_id = self._database, self._pipeline_id
         revision, revised = database.call(sightings.revised, pipeline_id, self._revision)
         candidates: dict[str, Candidate] = {}
-        confirmed: set[int] = set()
+        recalled: list[int] = []
+        confirmed: list[int] = []
         pending: deque[tuple[list[Entry], Future[dict[int, str | None]]]] = deque()
 
         def collect() -> None:
@@ -76,13 +77,13 @@ class Listing:
                 if index in changed:
                     candidates[entry.key] = Candidate(entry, changed[index])
                 else:
-                    confirmed.add(hash(entry))
+                    confirmed.append(hash(entry))
                     if unchanged is not None:
                         unchanged.append(entry)
 
         # The next page is listed while the database compares the last.
         remembered = self._unchanged if unchanged is None else set()
-        for page in self._pages(report, remembered, revised, confirmed):
+        for page in self._pages(report, remembered, revised, recalled):
             keys, fingerprints = [e.key for e in page], [e.fingerprint for e in page]
             asking = database.run(sightings.changed, pipeline_id, keys, fingerprints)
             pending.append((page, database.start(asking)))
@@ -90,20 +91,23 @@ class Listing:
                 collect()
         while pending:
             collect()
-        self._unchanged, self._revision = confirmed, revision
+        if revised or len(recalled) != len(remembered):
+            remembered = set(recalled)
+        remembered.update(confirmed)
+        self._unchanged, self._revision = remembered, revision
         self._drop_own_outputs(candidates, report)
-        report.known = len(confirmed)
-        report.listed = len(confirmed) + len(candidates)
+        report.known = len(remembered)
+        report.listed = len(remembered) + len(candidates)
         return sorted(candidates.values(), key=lambda c: (c.entry.modified, c.entry.key))
 
     def _pages(
-        self, report: Listed, remembered: set[int], revised: set[str], confirmed: set[int]
+        self, report: Listed, remembered: set[int], revised: set[str], recalled: list[int]
     ) -> Iterator[list[Entry]]:
         page: list[Entry] = []
-        why_not, confirm = self._filter.why_not, confirmed.add
+        why_not, recall = self._filter.why_not, recalled.append
         for entry in self.entries():
             if (mark := hash(entry)) in remembered and entry[0] not in revised:
-                confirm(mark)
+                recall(mark)
             elif isinstance(entry, Skipped):
                 report.skipped[entry.key] = entry.reason
             elif reason := why_not(entry):

@@ -16,7 +16,8 @@ _READ = os.O_RDONLY | os.O_NONBLOCK  # A pipe that took a file's place must not 
 
 
 def fingerprint(file: os.stat_result) -> str:
-    return f"{file.st_size}:{file.st_mtime_ns}:{file.st_ctime_ns}:{file.st_ino}"
+    """Numbers hash alike in every process. Spelling all four out would be a fifth of a listing."""
+    return hex(hash((file.st_size, file.st_mtime_ns, file.st_ctime_ns, file.st_ino)))
 
 
 class Reader:
