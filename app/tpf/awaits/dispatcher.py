@@ -15,6 +15,8 @@ from tpf.telemetry import logs, metrics
 from tpf.transports.protocol import Transport
 
 _BATCH = 500
+_REWIND_SECONDS = 60
+"""How often all deadlines are looked at, in case the database's clock was set back."""
 
 
 class Dispatcher:
@@ -43,6 +45,7 @@ class Dispatcher:
         self._reported: deque[Outcome] = deque()
         self._collecting = False
         self._has_reports = asyncio.Event()
+        self._deadlines_since = self._next_expiry = self._next_rewind = 0.0
         hints.on(f"gate:{gate_id}", self._changed)
 
     def wake(self) -> None:
@@ -72,7 +75,9 @@ class Dispatcher:
                         dispatch.resend_unknown, self._gate_id, self._worker_id, list(self._sending)
                     )
                 unsure = False
-                wait = await self._dispatch()
+                if time.monotonic() >= self._next_expiry:
+                    await self._expire()
+                wait = min(await self._dispatch(), max(self._next_expiry - time.monotonic(), 0.002))
             except Outage:
                 unsure, wait = True, self._interval
             if wait > 0:
@@ -86,6 +91,18 @@ class Dispatcher:
         now = time.time()
         return sum(deadline > now for deadline in self._sending.values())
 
+    async def _expire(self) -> None:
+        if time.monotonic() >= self._next_rewind:
+            self._deadlines_since, self._next_rewind = 0, time.monotonic() + _REWIND_SECONDS
+        found = await self._database.run(
+            dispatch.expire, self._gate_id, self._deadlines_since, self._interval
+        )
+        self._deadlines_since, self._next_expiry = found.since, time.monotonic() + found.wait
+        if found.timed_out:
+            metrics.count("await_request_timed_out", found.timed_out, **self._labels)
+            metrics.count("await_resume_released", found.released, **self._labels)
+            self.pulse.beat()
+
     async def _dispatch(self) -> float:
         """Returns how long to wait for a hint before the next look."""
         self._wake.clear()
@@ -93,7 +110,8 @@ class Dispatcher:
         if capacity <= 0:
             # A call that hangs past its deadline must not hold its place for ever.
             capacity = self._transport.capacity - self._in_time()
-        capacity = min(capacity, _BATCH)
+        if (capacity := min(capacity, _BATCH)) <= 0:
+            return self._interval
         found = await self._database.run(
             dispatch.dispatch, self._gate_id, self._worker_id, self._limits, capacity
         )
@@ -101,12 +119,10 @@ class Dispatcher:
             self._sending.update((request.key, request.deadline) for request in found.requests)
             self._transport.send(found.requests, self._report)
             metrics.count("await_request_sent", len(found.requests), **self._labels)
-        if found.timed_out:
-            metrics.count("await_request_timed_out", found.timed_out, **self._labels)
-            self.pulse.beat()
+            self._next_expiry = min(self._next_expiry, time.monotonic() + self._limits.timeout)
         if found.released:
             metrics.count("await_resume_released", found.released, **self._labels)
-        if len(found.requests) == capacity > 0:
+        if len(found.requests) == capacity:
             return 0
         return self._interval if found.wait is None else max(found.wait, 0.002)
 

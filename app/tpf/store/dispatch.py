@@ -8,6 +8,7 @@ from tpf.model.interaction import Accepted, Outcome, Reply, Request, Unsent
 from tpf.store import tallies
 from tpf.store.database import Tx, once_matched
 from tpf.store.units import LIVE, lock_gate, release, share_gate
+from tpf.store.window import Window, send_first
 
 _EXPIRE_BATCH = 5000
 
@@ -23,9 +24,17 @@ class Limits(NamedTuple):
 class Dispatched(NamedTuple):
     requests: list[Request]
     wait: float | None
-    """Seconds until a deadline, a resend or the rate limit makes another look worthwhile."""
+    """Seconds until a resend or the rate limit makes another look worthwhile."""
+    released: int
+
+
+class Expired(NamedTuple):
     timed_out: int
     released: int
+    wait: float
+    """Seconds until the next deadline, or the horizon."""
+    since: float
+    """No unanswered request has or will get an earlier deadline."""
 
 
 class Stored(NamedTuple):
@@ -45,28 +54,18 @@ _REQUEST = """i.key, u.execution_id, e.source_key, i.request,
     extract(epoch FROM i.deadline)::float8, i.sends, i.failures"""
 
 
-# A request that an ended execution left unanswered keeps its place only while it is being sent.
-_IN_FLIGHT = f"""SELECT coalesce(sum(CASE
-        WHEN (SELECT status {LIVE} FROM tpf.executions WHERE id = w.execution_id) THEN w.in_flight
-        ELSE (SELECT count(*) FROM tpf.interactions
-            WHERE gate_id = $1 AND state = 'sent' AND unit_id = w.id AND sender IS NOT NULL)
-    END), 0)::bigint FROM tpf.units w WHERE w.gate_id = $1 AND w.in_flight > 0"""
-
-
 async def dispatch(
     tx: Tx, gate_id: int, worker_id: UUID, limits: Limits, capacity: int
 ) -> Dispatched:
-    """Times out what is overdue, then takes up to `capacity` requests to send, resends first.
+    """Takes up to `capacity` requests to send, resends first.
 
     They are sent again if the worker dies before it has settled them.
     """
     await share_gate(tx, gate_id, to_send=True)
     gate = await tx.fetchrow(
         """SELECT g.tokens, extract(epoch FROM clock_timestamp() - g.refilled_at)::float8 AS idle,
-            clock_timestamp() AS moment,
+            clock_timestamp() AS moment, g.in_flight_at_most,
             NOT p.paused AND EXISTS (SELECT FROM tpf.workers WHERE id = $2 FOR KEY SHARE) AS open,
-            (SELECT extract(epoch FROM min(deadline) - now())::float8 FROM tpf.interactions
-                WHERE gate_id = $1 AND state = 'sent') AS deadline,
             (SELECT extract(epoch FROM min(resend_at) - now())::float8 FROM tpf.interactions
                 WHERE gate_id = $1 AND resend_at IS NOT NULL) AS resend
         FROM tpf.gates g JOIN tpf.pipelines p ON p.id = g.pipeline_id WHERE g.id = $1""",
@@ -74,28 +73,27 @@ async def dispatch(
         worker_id,
     )
     assert gate is not None
-    waits = [gate["deadline"]]
-    timed_out = released = 0
-    if gate["deadline"] is not None and gate["deadline"] <= 0:
-        timed_out, released = await _expire(tx, gate_id)
-    if not gate["open"] or capacity <= 0:
-        return Dispatched([], waits[0], timed_out, released)
+    if not gate["open"]:
+        return Dispatched([], None, 0)
 
     tokens = float(capacity)
     if limits.rate is not None:
         tokens = min(gate["tokens"] + gate["idle"] * limits.rate, max(1, limits.rate / 20))
     room = min(capacity, int(tokens))
     requests: list[Request] = []
-    waits.append(gate["resend"])
-    if room and gate["resend"] is not None and gate["resend"] <= 0:
-        released += await _give_up(tx, gate_id, limits.attempts)
+    wait, released = gate["resend"], 0
+    if room and wait is not None and wait <= 0:
+        released = await _give_up(tx, gate_id, limits.attempts)
         requests = await _resend(tx, gate_id, worker_id, room)
     if room > len(requests):
-        requests += await _send_first(tx, gate_id, worker_id, limits, room - len(requests))
+        window = Window(gate_id, limits.window, gate["in_flight_at_most"])
+        first, again = await send_first(tx, window, worker_id, limits.timeout, room - len(requests))
+        requests += first
+        wait = 0 if again else wait
     if limits.rate is not None:
         tokens -= len(requests)
         if tokens < 1:
-            waits = [waits[0], (1 - tokens) / limits.rate]
+            wait = (1 - tokens) / limits.rate
         if requests:
             await tx.execute(
                 "UPDATE tpf.gates SET tokens = $2, refilled_at = $3 WHERE id = $1",
@@ -103,23 +101,35 @@ async def dispatch(
                 tokens,
                 gate["moment"],
             )
-    if requests:
-        waits.append(limits.timeout)
-    wait = min((wait for wait in waits if wait is not None), default=None)
-    return Dispatched(requests, wait, timed_out, released)
+    return Dispatched(requests, wait, released)
 
 
-async def _expire(tx: Tx, gate_id: int) -> tuple[int, int]:
+async def expire(tx: Tx, gate_id: int, since: float = 0, horizon: float = 0) -> Expired:
+    """Times out what is overdue. It looks only from the epoch time `since` to `horizon` seconds
+    ahead: until vacuum may remove them, answered requests fill the index on either side."""
+    await share_gate(tx, gate_id, to_send=True)
+    first, now = await tx.fetchval(
+        """SELECT (date_part('epoch', min(deadline)), date_part('epoch', now()))
+        FROM tpf.interactions WHERE gate_id = $1 AND state = 'sent'
+            AND deadline BETWEEN to_timestamp($2) AND now() + make_interval(secs => $3)""",
+        gate_id,
+        since,
+        horizon,
+    )
+    if first is None or first > now:
+        return Expired(0, 0, horizon if first is None else first - now, now)
     rows = await tx.fetch(
         """UPDATE tpf.interactions SET state = 'timed_out', sender = NULL, resend_at = NULL
         WHERE key = ANY(ARRAY(SELECT key FROM tpf.interactions
-            WHERE gate_id = $1 AND state = 'sent' AND deadline <= now()
-            LIMIT $2 FOR UPDATE SKIP LOCKED))
+            WHERE gate_id = $1 AND state = 'sent' AND deadline BETWEEN to_timestamp($2) AND now()
+            LIMIT $3 FOR UPDATE SKIP LOCKED))
         RETURNING unit_id""",
         gate_id,
+        since,
         _EXPIRE_BATCH,
     )
-    return len(rows), await release(tx, list({row[0] for row in rows}), f"gate:{gate_id}")
+    released = await release(tx, list({row[0] for row in rows}), f"gate:{gate_id}")
+    return Expired(len(rows), released, 0, first - 0.001)
 
 
 async def _give_up(tx: Tx, gate_id: int, attempts: int | None) -> int:
@@ -163,52 +173,6 @@ async def _resend(tx: Tx, gate_id: int, sender: UUID, room: int) -> list[Request
         sender,
     )
     return list(map(Request._make, rows))
-
-
-async def _send_first(
-    tx: Tx, gate_id: int, sender: UUID, limits: Limits, room: int
-) -> list[Request]:
-    """Shares the room evenly between the units, those served longest ago first."""
-    units = await tx.fetch(
-        f"""SELECT u.id, u.unsent, e.id AS execution_id, e.source_key,
-            CASE WHEN $3 THEN ({_IN_FLIGHT}) END AS in_flight
-        FROM tpf.units u CROSS JOIN LATERAL (
-            SELECT id, source_key, status FROM tpf.executions WHERE id = u.execution_id OFFSET 0) e
-        WHERE u.gate_id = $1 AND u.unsent > 0 AND (u.sealed OR u.streaming) AND NOT u.abandoned
-            AND NOT u.broken AND e.status {LIVE}
-        ORDER BY u.served_at, u.id LIMIT $2""",
-        gate_id,
-        room,
-        limits.window is not None,
-    )
-    if units and limits.window is not None:
-        room = min(room, limits.window - units[0]["in_flight"])
-    if not units or room <= 0:
-        return []
-    shares = {}
-    smallest_first = sorted(units[:room], key=lambda unit: unit["unsent"])
-    for served, unit in enumerate(smallest_first):
-        shares[unit["id"]] = min(unit["unsent"], room // (len(smallest_first) - served))
-        room -= shares[unit["id"]]
-    rows = await tx.fetch(
-        """UPDATE tpf.interactions SET state = 'sent', sender = $3, sends = sends + 1,
-            sent_at = coalesce(sent_at, now()), deadline = now() + make_interval(secs => $4)
-        WHERE ctid = ANY(ARRAY(
-            SELECT picked.ctid FROM unnest($1::bigint[], $2::bigint[]) s(unit_id, share)
-            CROSS JOIN LATERAL (SELECT ctid FROM tpf.interactions
-                WHERE unit_id = s.unit_id AND state = 'unsent' ORDER BY position LIMIT s.share
-            ) picked)) AND state || '' = 'unsent'
-        RETURNING position, unit_id, key, request, date_part('epoch', deadline), sends, failures""",
-        list(shares),
-        list(shares.values()),
-        sender,
-        limits.timeout,
-    )
-    owners = {unit["id"]: (unit["execution_id"], unit["source_key"]) for unit in units}
-    return [
-        Request(key, *owners[unit_id], request, deadline, sends, failures)
-        for _, unit_id, key, request, deadline, sends, failures in sorted(map(tuple, rows))
-    ]
 
 
 async def settle(tx: Tx, gate_id: int, outcomes: Sequence[Outcome]) -> Settled:

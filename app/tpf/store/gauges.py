@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tpf.store.database import Tx
-from tpf.store.units import LIVE
+from tpf.store.units import LIVE, SENDABLE
 
 
 class PipelineState(NamedTuple):
@@ -54,8 +54,7 @@ async def requests(tx: Tx, gate_id: int) -> tuple[int, int]:
     counts: tuple[int, int] = await tx.fetchval(
         f"""SELECT (
             (SELECT coalesce(sum(u.unsent), 0)::bigint FROM tpf.units u
-                WHERE u.gate_id = $1 AND u.unsent > 0 AND (u.sealed OR u.streaming)
-                    AND NOT u.abandoned AND NOT u.broken
+                WHERE u.gate_id = $1 AND {SENDABLE}
                     AND (SELECT status FROM tpf.executions WHERE id = u.execution_id) {LIVE}),
             (SELECT coalesce(sum(in_flight), 0)::bigint FROM tpf.units
                 WHERE gate_id = $1 AND in_flight > 0))""",

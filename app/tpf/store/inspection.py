@@ -7,7 +7,7 @@ import asyncpg
 
 from tpf.model.errors import UsageError
 from tpf.store.database import Tx, connect
-from tpf.store.units import LIVE, lock_gate
+from tpf.store.units import LIVE, SENDABLE, lock_gate
 
 
 async def create_database(server_url: str, name: str, template: str) -> None:
@@ -73,8 +73,7 @@ async def can_send(tx: Tx, windows: Mapping[int, int | None]) -> bool:
             f"""SELECT EXISTS (SELECT FROM unnest($1::int[], $2::bigint[]) w(gate_id, size)
                 JOIN tpf.units u USING (gate_id) JOIN tpf.executions e ON e.id = u.execution_id
                 JOIN tpf.pipelines p ON p.id = e.pipeline_id
-                WHERE u.unsent > 0 AND (u.sealed OR u.streaming) AND NOT u.abandoned
-                    AND NOT u.broken AND e.status {LIVE} AND NOT p.paused AND coalesce(w.size >
+                WHERE {SENDABLE} AND e.status {LIVE} AND NOT p.paused AND coalesce(w.size >
                         (SELECT sum(in_flight) FROM tpf.units WHERE gate_id = w.gate_id), true))""",
             list(windows),
             list(windows.values()),

@@ -131,6 +131,7 @@ gates = _table(
     transport=Text,
     tokens=Double,
     refilled_at=_MOMENT,
+    in_flight_at_most=_Optional(BigInteger),
 )
 
 units = _table(
@@ -144,11 +145,13 @@ units = _table(
     sealed=Boolean,
     abandoned=Boolean,
     shared=Boolean,
+    dormant=Boolean,
     has_sent=Boolean,
     items=BigInteger,
     requests=BigInteger,
     reused=BigInteger,
     unsent=BigInteger,
+    unsent_from=BigInteger,
     in_flight=BigInteger,
     timed_out=BigInteger,
     failed=BigInteger,

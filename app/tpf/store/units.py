@@ -20,6 +20,10 @@ _SENDING_CLASS = 0x74706613
 
 LIVE = "IN ('QUEUED', 'RUNNING', 'WAITING_EXTERNAL', 'WAIT_RETRY')"
 
+SENDABLE = """u.unsent > 0 AND (u.sealed OR u.streaming)
+    AND NOT u.abandoned AND NOT u.broken AND NOT u.dormant"""
+"""Unit `u` has requests to send, if its execution is live."""
+
 ASK_AFRESH = """state = 'unsent', failures = 0, error = NULL, reply = NULL, sender = NULL,
     deadline = NULL, resend_at = NULL, answered_at = NULL"""
 

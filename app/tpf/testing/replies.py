@@ -8,7 +8,6 @@ from tpf.pipeline.plan import AwaitPlan
 from tpf.pipeline.shapes import load_json
 from tpf.runtime.replies import reply_of
 from tpf.store import completions, dispatch, inspection
-from tpf.store.ids import new_id
 from tpf.testing.records import PendingRequest
 from tpf.workers.node import Node
 
@@ -49,4 +48,4 @@ def answer(node: Node, request: PendingRequest, value: Any) -> bool:
 def time_out(node: Node, request: PendingRequest) -> None:
     gate_id, _ = _gate(node, request)
     node.database.call(inspection.end_deadline, gate_id, request.key)
-    node.database.call(dispatch.dispatch, gate_id, new_id(), dispatch.Limits(0, 0, None, None), 0)
+    node.database.call(dispatch.expire, gate_id)
