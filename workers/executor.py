@@ -1,7 +1,7 @@
 """Claims executions as fast as they finish, fairly between pipelines, and sees each to its end."""
 
 import asyncio
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
@@ -59,6 +59,8 @@ class Executor:
         self._may_claim = asyncio.Event()
         self._lanes = Lanes(partial(self._database.loop.call_soon_threadsafe, self._wake.set))
         self._held: dict[tuple[UUID, int], Run] = {}
+        self._holds: Counter[int] = Counter()
+        """By pipeline. One that holds nothing may always start one, whatever the others do."""
         self._queued = set(self._ids)
         """The pipelines that may have queued executions."""
         self._cursors = {pipeline_id: _Cursor() for pipeline_id in self._ids}
@@ -145,10 +147,11 @@ class Executor:
     async def _claim(self) -> None:
         for _ in self._ids:
             pipeline = self._pipelines[0]
-            if not self._queued or (room := self._room()) <= 0:
+            room, idle = self._room(), self._queued.difference(+self._holds)
+            if not self._queued or (room <= 0 and not idle):
                 return
             self._pipelines.rotate(-1)
-            if pipeline.id not in self._queued:
+            if pipeline.id not in (self._queued if room > 0 else idle):
                 continue
             share = max(1, room // len(self._queued))
             self._queued.discard(pipeline.id)
@@ -173,10 +176,12 @@ class Executor:
 
     def _start(self, pipeline: Pipeline, claimed: list[Claim]) -> None:
         self._last_claim = monotonic()
+        apart = claimed[0] if self._held and not self._holds[pipeline.id] else None
+        self._holds[pipeline.id] += len(claimed)
         for claim in claimed:
             self._has_suspect |= claim.suspect
             run = self._held[claim.id, claim.fence] = Run(pipeline, claim)
-            self._lanes.waiting.append(run)
+            (self._lanes.start_apart if claim is apart else self._lanes.waiting.append)(run)
         self._lanes.fill()
         self._wake.set()
 
@@ -192,6 +197,7 @@ class Executor:
     def _release(self, runs: Collection[Run]) -> None:
         for run in runs:
             del self._held[run.claim[:2]]
+            self._holds[run.pipeline.id] -= 1
             if run.claim.suspect:
                 self._has_suspect = False
                 for pipeline_id in self._ids:

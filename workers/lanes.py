@@ -59,6 +59,16 @@ class Lanes:
                 self.busy += 1
                 threads.submit(self._work)
 
+    def start_apart(self, run: Run) -> None:
+        """Starts it now, however many lanes are taken."""
+
+        def work() -> None:
+            run.work()
+            self._finished.append(run)
+            self._on_idle()
+
+        threads.submit(work)
+
     def adjust(self, more_queued: bool) -> None:
         now, cpu = time.monotonic(), time.process_time()
         then, cpu_then, starts_then = self._measured
