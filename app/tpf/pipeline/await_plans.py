@@ -130,7 +130,8 @@ def _reply(
         return stated, many
     gives, who = maker.gives, maker.callee.path
     if maker.may_skip:
-        scope.error(place, f"{who} may give None.", "Every request needs a reply: return a record.")
+        hint = "Every request needs a reply. To set its item aside, raise tpf.Reject."
+        scope.error(place, f"{who} may give None.", hint)
         return None, many
     if gives is not UNSTATED:
         annotated = scope.shape(gives)

@@ -149,7 +149,10 @@ def _fit_format(scope: Scope, at: Place, target: TargetConfig, result: Shape) ->
         return target
     target = _with_format(target)
     if target.payload.format is None:
-        hint = "Set payload.format to csv, json, jsonl, parquet, avro or orc, or name a mapper."
+        hint = (
+            "Set payload.format to csv, json, jsonl, parquet, avro or orc, "
+            "or name a class in output.consumes.mapper."
+        )
         scope.error(place, f'"{at[1]}" does not say how to write {records.name}.', hint)
     elif len(records.variants) < len(result.variants):
         scope.error(place, f"{result.name} mixes records with text.", "Give one or the other.")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from string import Formatter
 
-from tpf.pipeline.findings import Findings, Place, suggest
+from tpf.pipeline.findings import Findings, Place, nearest, suggest
 
 OF_EXECUTION = ("sourceKey", "sourceStem", "executionId", "date")
 OF_OUTPUT = ("groupKey", *OF_EXECUTION, "part")
@@ -24,7 +24,10 @@ def placeholders(
         return set(known)
     for name, spec, conversion in used:
         if name not in known:
-            findings.error(place, f"there is no placeholder {{{name}}}.", suggest(str(name), known))
+            hint = suggest(str(name), known)
+            if "groupKey" in known and not nearest(str(name), known):
+                hint += " An item's field becomes {groupKey} through grouping.by or a mapper."
+            findings.error(place, f"there is no placeholder {{{name}}}.", hint)
             return set(known)
         if conversion or (spec and not re.fullmatch(_FORMATS.get(str(name), ""), spec)):
             hint = "Only dates and parts have one, as in {date:%Y/%m/%d} and {part:03d}."
