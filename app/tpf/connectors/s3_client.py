@@ -14,9 +14,11 @@ import boto3
 import botocore.config
 import botocore.session
 from botocore import exceptions
+from botocore.loaders import create_loader
 from botocore.utils import parse_timestamp
 
 from tpf.connectors.s3_settings import Config, Location
+from tpf.connectors.s3_shortcut import Shortcut
 from tpf.model.errors import Outage, PermanentError, TpfError
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ Answer = dict[str, Any]
 NO_OBJECT = ("NoSuchKey", "NoSuchVersion", "404")
 MISMATCH = ("PreconditionFailed", "412", *NO_OBJECT)
 
+_MODELS = create_loader()
+"""Shared, since reading them takes a tenth of a second."""
 _CONFLICT_ATTEMPTS = 5
 _SMALL_BODY = 64 * 1024
 _NOT_TAKEN = (301, 307, 400, 429, 503)
@@ -84,6 +88,7 @@ class Bucket:
         self._connecting = threading.Lock()
         self._client: S3Client | None = None
         self._seen = False
+        self.shortcut = Shortcut()
 
     def address(self, key: str) -> str:
         return f"s3://{self.name}/{key}"
@@ -133,6 +138,7 @@ class Bucket:
     def _new_client(self) -> "S3Client":
         config = self._config
         core = botocore.session.get_session()
+        core.register_component("data_loader", _MODELS)
         core.get_component("response_parser_factory").set_parser_defaults(
             timestamp_parser=_parse_time
         )
@@ -166,6 +172,7 @@ class Bucket:
             client = session.client("s3", endpoint_url=config.endpoint, config=options.merge(plain))
         client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
         client.meta.events.register("needs-retry.s3.CreateMultipartUpload", _begin_once)  # type: ignore[arg-type]
+        self.shortcut.follow(client, session.get_credentials())
         return client
 
     @contextmanager
