@@ -1,10 +1,11 @@
 """Azure Blob Storage as a store. A version is the blob's MD5 where it has one, else its ETag."""
 
+import operator
 import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -30,6 +31,8 @@ from tpf.connectors.upload_options import UploadOptions
 from tpf.model.errors import NotReady
 
 _MOST_BLOCKS = 50_000
+_Span = tuple[str, int, int]
+"""A key, an offset and a length."""
 
 
 class _Archived(Entry):
@@ -75,8 +78,8 @@ class AzureStore(BlobStore):
         offsets = range(0, version.size, size)
         blocks = _block_ids(write_id, len(offsets))
         with suppress(Missing, Unmet):  # The source has changed, which the next check reports.
-            for block, at in zip(blocks, offsets, strict=True):
-                self._copy_block(version.key, at, min(size, version.size - at), to, block)
+            spans = [(version.key, at, min(size, version.size - at)) for at in offsets]
+            self._copy_blocks(spans, to, blocks)
         if self._current(version).fingerprint != before.fingerprint:
             raise NotReady(f"{self.address(version.key)} was written while it was being copied.")
         metadata = {**source.metadata, WRITE_ID: write_id}
@@ -100,8 +103,8 @@ class AzureStore(BlobStore):
         try:
             there = self._expect(key, expected)
             if first.write_id != "placed":
-                for number, (block, size) in enumerate(zip(blocks, parts, strict=True), 1):
-                    self._copy_block(part_key(upload_id, number), 0, int(size), key, block)
+                spans = [(part_key(upload_id, n), 0, int(size)) for n, size in enumerate(parts, 1)]
+                self._copy_blocks(spans, key, blocks)
                 self._mark(first.entry.key, "placed")
             self._commit_blocks(key, blocks, there, **_describe(staged, upload_id))
         except (Missing, Unmet, KeyTaken):
@@ -128,6 +131,17 @@ class AzureStore(BlobStore):
 
     def _mark(self, key: str, state: str) -> None:
         self._request(lambda: self._blob(key).set_blob_metadata({WRITE_ID: state}))
+
+    def _copy_blocks(self, spans: Sequence[_Span], to: str, blocks: Sequence[str]) -> None:
+        """The first shows whether the service copies. If not, each takes memory here."""
+        copies = (
+            partial(self._copy_block, *span, to, block)
+            for span, block in zip(spans, blocks, strict=True)
+        )
+        for copy in copies:
+            copy()
+            if self._service_copies:
+                self._for_each(operator.call, copies)
 
     def _copy_block(self, source: str, offset: int, length: int, to: str, block: str) -> None:
         if self._service_copies:

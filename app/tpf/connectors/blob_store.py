@@ -7,7 +7,8 @@ import re
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
@@ -199,12 +200,20 @@ class BlobStore(Loader, ABC):
         return str(len(data))
 
     def abort(self, key: str, upload_id: str) -> None:
-        # Part 1 stands for the whole upload, so it goes first.
-        with suppress(Missing):
-            self._remove(part_key(upload_id, 1))
-        for found in tuple(self._walk(part_key(upload_id, ""))):
+        def remove(part: str) -> None:
             with suppress(Missing):
-                self._remove(found.key)
+                self._remove(part)
+
+        remove(part_key(upload_id, 1))  # It stands for the whole upload, so it goes first.
+        self._for_each(remove, [found.key for found in self._walk(part_key(upload_id, ""))])
+
+    def _for_each(self, send: Callable[[T], None], items: Iterable[T]) -> None:
+        """Side by side. No request is still under way when it returns or raises."""
+        sent = [self._senders.submit(send, item) for item in items]
+        wait(sent, return_when=FIRST_EXCEPTION)
+        wait(begun := [each for each in sent if not each.cancel()])
+        for each in begun:
+            each.result()
 
     def _first_part(self, key: str, upload_id: str) -> Found:
         """Part 1 of an upload that is still to be committed."""

@@ -26,7 +26,7 @@ from tpf.connectors.protocol import (
 from tpf.connectors.sftp_session import ABSENT, Session
 from tpf.connectors.sftp_settings import Config, Location
 from tpf.connectors.sftp_source import SftpSource
-from tpf.connectors.sftp_upload import SftpUpload, make_folder_of
+from tpf.connectors.sftp_upload import SftpUpload
 from tpf.connectors.upload_options import UploadOptions
 from tpf.model.errors import Outage, VersionGone
 
@@ -133,15 +133,9 @@ class SftpStore(SftpSource):
     def _commit_one(self, staged: Staged, expected: Version | None) -> None:
         gone = StagingGone(f"The output staged for {self.address(staged.key)} is gone.")
         taken = KeyTaken(f"{self.address(staged.key)} does not hold what was expected.")
-        if staged.handle is None or self.stat(staged.handle) is None:
-            self._require_root()
+        if staged.handle is None:
             raise gone
         source, target = self._path(staged.handle), self._path(staged.key)
-        if expected is not None:
-            try:
-                self._verified(expected._replace(key=staged.key))
-            except VersionGone:
-                raise taken from None
 
         async def rename(client: SFTPClient) -> None:
             if expected is not None:
@@ -149,24 +143,31 @@ class SftpStore(SftpSource):
                     await client.posix_rename(source, target)
                     return
                 except asyncssh.SFTPOpUnsupported:
+                    await client.stat(source)
                     await client.remove(target)
             # The protocol forbids `rename` to replace a file, but some servers do.
             elif await client.lexists(target):
                 raise taken
-            await make_folder_of(client, target)
-            await client.rename(source, target)
-
-        async def rename_or_explain(client: SFTPClient) -> None:
             try:
-                await rename(client)
+                await client.rename(source, target)
             except SFTPError:
-                if not await client.lexists(source):
-                    raise gone from None
-                if expected is None and await client.lexists(target):
+                await client.stat(source)
+                await client.makedirs(posixpath.dirname(target), exist_ok=True)
+                if await client.lexists(target):
                     raise taken from None
-                raise
+                await client.rename(source, target)
 
-        self._session.change(rename_or_explain, f"rename a file to {target}")
+        try:
+            if expected is not None:
+                self._verified(expected._replace(key=staged.key))
+            self._session.call(rename)
+        except (SFTPError, KeyTaken, VersionGone) as error:
+            if self.stat(staged.handle) is None:
+                self._require_root()
+                raise gone from None
+            if isinstance(error, SFTPError) and (expected or self.stat(staged.key) is None):
+                raise self._session.refusal(f"rename a file to {target}", error) from None
+            raise taken from None
 
     def _verified(self, version: Version) -> Entry:
         entry = self.stat(version.key)

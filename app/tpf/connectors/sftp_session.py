@@ -57,7 +57,10 @@ class Session:
         try:
             return self.call(work)
         except asyncssh.SFTPError as error:
-            raise Outage(f"{self.name} refused to {what}: {error.reason}.") from None
+            raise self.refusal(what, error) from None
+
+    def refusal(self, what: str, error: asyncssh.SFTPError) -> Outage:
+        return Outage(f"{self.name} refused to {what}: {error.reason}.")
 
     def release(self, file: asyncssh.SFTPClientFile) -> None:
         """Closes a file that was only read. The garbage collector may call this from any thread,

@@ -1,5 +1,6 @@
 """The reading half of an SFTP store. A version is the SHA-256 of the content."""
 
+import asyncio
 import hashlib
 import posixpath
 import time
@@ -8,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 import asyncssh
-from asyncssh import SFTPAttrs, SFTPClient, SFTPError, SFTPName
+from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SFTPError, SFTPName
 
 from tpf.connectors.protocol import STAGING_PREFIX, Entry, Skipped, Version
 from tpf.connectors.sftp_removal import HELD, settle
@@ -73,11 +74,8 @@ class SftpSource:
         if 0 < (rest := entry.modified + 1.05 - time.time()) < _LONGEST_TICK:
             time.sleep(rest)
         digest = hashlib.sha256()
-        for chunk in self._chunks(entry.key, entry.size):
+        for chunk in self._chunks(entry.key, entry.size, entry.fingerprint):
             digest.update(chunk)
-        after = self.stat(entry.key)
-        if after is None or after.fingerprint != entry.fingerprint:
-            raise self._gone(entry.key)
         return Version(entry.key, entry.size, entry.modified, digest.hexdigest())
 
     def read(self, version: Version) -> Iterator[bytes]:
@@ -91,25 +89,38 @@ class SftpSource:
         if held:
             yield held
 
-    def _chunks(self, key: str, size: int) -> Iterator[bytes]:
-        call, path = self._session.call, self._path(key)
+    def _chunks(self, key: str, size: int, fingerprint: str | None = None) -> Iterator[bytes]:
+        """Raises before the last chunk if the file has another size, or another `fingerprint`.
+
+        Round trips are what a small file costs, so it takes one call.
+        """
+        path = self._path(key)
+        file: SFTPClientFile | None = None
+
+        async def fetch(offset: int, client: SFTPClient) -> bytes | None:
+            nonlocal file
+            file = file or await client.open(path, "rb")
+            if size - offset > CHUNK_BYTES:
+                return await file.read(CHUNK_BYTES, offset)
+            if fingerprint is None:
+                data, now = await asyncio.gather(file.read(size - offset, offset), file.stat())
+                return data if now.size == size else None
+            data = await file.read(size - offset, offset)
+            return data if _entry(key, await client.stat(path)).fingerprint == fingerprint else None
+
         try:
-            file = call(lambda client: client.open(path, "rb"))
-
-            async def fetch(offset: int, _: SFTPClient) -> bytes:
-                return await file.read(min(CHUNK_BYTES, size - offset), offset)
-
-            try:
-                for offset in range(0, size, CHUNK_BYTES):
-                    yield call(partial(fetch, offset))
-                if call(lambda _: file.stat()).size != size:
+            for offset in range(0, size or 1, CHUNK_BYTES):
+                chunk = self._session.call(partial(fetch, offset))
+                if chunk is None or len(chunk) != min(CHUNK_BYTES, size - offset):
                     raise self._gone(key)
-            finally:
-                self._session.release(file)
+                yield chunk
         except ABSENT:
             raise self._gone(key) from None
         except SFTPError as error:
             raise NotReady(f"{self.address(key)} cannot be read: {error.reason}.") from None
+        finally:
+            if file is not None:
+                self._session.release(file)
 
     def _names(self, folder: str) -> Iterator[tuple[str, SFTPAttrs]]:
         async def start(client: SFTPClient) -> AsyncIterator[SFTPName[str]]:

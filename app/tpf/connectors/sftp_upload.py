@@ -63,15 +63,12 @@ class SftpUpload:
     async def _flush(self, client: SFTPClient) -> SFTPClientFile:
         if self._file is None:
             self._is_begun = True
-            await make_folder_of(client, self._path)
-            self._file = await client.open(self._path, "xb")
+            try:
+                self._file = await client.open(self._path, "xb")
+            except SFTPError:
+                await client.makedirs(posixpath.dirname(self._path), exist_ok=True)
+                self._file = await client.open(self._path, "xb")
         if self._buffer:
             await self._file.write(bytes(self._buffer))
             self._buffer.clear()
         return self._file
-
-
-async def make_folder_of(client: SFTPClient, path: str) -> None:
-    folder = posixpath.dirname(path)
-    if not await client.isdir(folder):
-        await client.makedirs(folder, exist_ok=True)

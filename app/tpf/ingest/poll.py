@@ -1,11 +1,14 @@
 """One look at a source: lists it, and admits what is new and ready, oldest first."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import TypeVar
 from uuid import UUID
 
 from tpf.connectors.protocol import Entry, Skipped, Store, Version
+from tpf.flow.bridges import threads
 from tpf.ingest.entrances import Entrance, Rehearsal
 from tpf.ingest.filters import Filter
 from tpf.ingest.identity import Identity, encode_objects
@@ -16,7 +19,10 @@ from tpf.pipeline.config.sources import SourceConfig
 from tpf.store.admissions import Admission, Arrival, Sighting, Verdict
 from tpf.store.database import Database
 
+T = TypeVar("T")
+
 _FIRST_BATCH = 50
+_DOWNLOADS = 8
 
 
 @dataclass(slots=True)
@@ -127,7 +133,10 @@ class Ingest:
     ) -> Iterator[tuple[Version, Sighting]]:
         store, retain = self.store, self._source.retain if self.entrance.starts_work else None
         largest = self._source.config.payload.max_bytes
-        for entry, previous in ready:
+
+        def pin(candidate: Candidate) -> Version | str:
+            """The version, or why it is held."""
+            entry, previous = candidate
             try:
                 # An old listing must not pass for an earlier version that has come back.
                 if previous is not None and not store.hashes:
@@ -138,11 +147,18 @@ class Ingest:
                 if retain is not None and (largest is None or version.size <= largest):
                     retain(store, version)
             except NotReady as error:
-                report.held[entry.key] = str(error)
+                return str(error)
             except VersionGone:
-                report.held[entry.key] = "it changed or vanished while it was being looked at"
+                return "it changed or vanished while it was being looked at"
+            return version
+
+        downloads = store.provider != "filesystem" and (store.hashes or retain is not None)
+        pinned = _map_ahead(pin, ready) if downloads else map(pin, ready)
+        for (entry, previous), found in zip(ready, pinned, strict=True):
+            if isinstance(found, str):
+                report.held[entry.key] = found
             else:
-                yield version, Sighting(entry.key, entry.fingerprint, previous)
+                yield found, Sighting(entry.key, entry.fingerprint, previous)
 
     def _arrival(self, version: Version, sighting: Sighting) -> Arrival:
         objects = encode_objects([version])
@@ -151,3 +167,18 @@ class Ingest:
     def _admit(self, batch: list[Arrival]) -> Future[list[Admission]]:
         database, pipeline_id = self._database, self._source.pipeline_id
         return database.start(database.run(self.entrance.admit, pipeline_id, batch, self._clears))
+
+
+def _map_ahead(function: Callable[[Candidate], T], items: Iterable[Candidate]) -> Iterator[T]:
+    """As `map`, with a few calls under way at once."""
+    running: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            running.append(threads.submit(function, item))
+            if len(running) == _DOWNLOADS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.exception()

@@ -160,10 +160,10 @@ def test_the_service_copies_blocks_itself_where_it_can(azure, proxy_to):
         fetch = Request(
             "GET", f"{source.path}?{source.query}", {"Range": request.headers[span]}, b""
         )
-        copied.append(proxy.forward(fetch)[2])
-        return proxy.forward(Request("PUT", f"{request.path}&{azure.sas()}", {}, copied[-1]))
+        copied.append(block := proxy.forward(fetch)[2])
+        return proxy.forward(Request("PUT", f"{request.path}&{azure.sas()}", {}, block))
 
     proxy.answer = put_block_from_url
     store = azure.open(endpoint=proxy.endpoint, part_size=100)
     assert store.commit([(staged_in(store, "out.csv"), None)]) == [None]
-    assert b"".join(copied) == azure.get("out.csv") == DATA
+    assert (len(copied), azure.get("out.csv")) == (3, DATA)
