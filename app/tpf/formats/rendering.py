@@ -61,6 +61,12 @@ def as_mapping(item: Any) -> Mapping[str, Any]:
     )
 
 
+def plain_record(record: Mapping[str, Any]) -> dict[str, Any]:
+    if _PLAIN.issuperset(map(type, record.values())):
+        return dict(record)
+    return {name: plain(value) for name, value in record.items()}
+
+
 def plain(value: Any) -> Any:
     """The value as scalars, lists and dicts alone."""
     if type(value) in _PLAIN:
@@ -112,20 +118,34 @@ def as_text(value: Any) -> str:
 
 def as_json(value: Any) -> str:
     """Compact JSON in which a decimal is a number with all its digits."""
+    return _JSON.get(type(value), _other_json)(value)
+
+
+def json_object(record: Mapping[str, Any]) -> str:
+    render = _JSON.get
+    values = [render(type(value), _other_json)(value) for value in record.values()]
+    return _object_template(tuple(record)) % tuple(values)
+
+
+@lru_cache(64)
+def _object_template(keys: tuple[str, ...]) -> str:
+    return "{" + ",".join([encode_basestring(key).replace("%", "%%") + ":%s" for key in keys]) + "}"
+
+
+def _other_json(value: Any) -> str:
     kind = type(value)
-    if kind is str:
-        return encode_basestring(value)
-    if value is None:
-        return "null"
-    if kind is int or kind is bool:
-        return TEXT[kind](value)
-    if kind is Decimal or kind is float:
-        finite = value.is_finite() if kind is Decimal else math.isfinite(value)
-        # JSON has no such numbers. As text they stay valid, and a float field reads them back.
-        return TEXT[kind](value) if finite else f'"{value}"'
-    if kind is dict:
-        pairs = as_mapping(value).items()
-        return "{" + ",".join([f"{encode_basestring(k)}:{as_json(v)}" for k, v in pairs]) + "}"
-    if kind is list:
-        return "[" + ",".join(map(as_json, value)) + "]"
     return f'"{TEXT[kind](value)}"' if kind in TEXT else as_json(plain(value))
+
+
+_JSON: dict[type, Callable[[Any], str]] = {
+    type(None): lambda _: "null",
+    str: encode_basestring,
+    int: str,
+    bool: TEXT[bool],
+    # JSON has no NaN or infinity. As text they stay valid, and a float field reads them back.
+    float: lambda value: repr(value) if math.isfinite(value) else f'"{value}"',
+    Decimal: lambda value: _decimal(value) if value.is_finite() else f'"{value}"',
+    date: lambda value: f'"{value.isoformat()}"',
+    dict: lambda value: json_object(as_mapping(value)),
+    list: lambda value: "[" + ",".join(map(as_json, value)) + "]",
+}

@@ -10,7 +10,7 @@ from tpf.formats.csv_lines import PADDING
 from tpf.formats.faults import listed, shown
 from tpf.formats.fields import folded
 from tpf.formats.options import CsvWriteOptions, Trailer
-from tpf.formats.rendering import TEXT, as_json, as_text, plain
+from tpf.formats.rendering import TEXT, as_json, as_text, json_object, plain
 from tpf.formats.values import EXACT
 from tpf.model.errors import InvalidData
 
@@ -27,9 +27,9 @@ class JsonWriter:
 
     def add_record(self, record: Mapping[str, Any]) -> None:
         if self._lines:
-            self._emit(as_json(record) + "\n")
+            self._emit(json_object(record) + "\n")
         else:
-            self._emit((",\n" if self._started else "[\n") + as_json(record))
+            self._emit((",\n" if self._started else "[\n") + json_object(record))
             self._started = True
 
     def add_batch(self, batch: Any) -> None:

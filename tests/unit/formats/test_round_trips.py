@@ -197,6 +197,17 @@ def test_formulas_are_escaped_and_numbers_are_not():
     assert written([row], format="csv") == b"'=h,b,c,d,e\n'=1+1,'@x,-5.25,-0.10,'-2+3\n"
 
 
+@pytest.mark.parametrize("odd", ["", *',";\t\r\n =-@\u00a0\ufeff'])
+def test_long_text_is_quoted_and_escaped_as_short_text_is(odd):
+    def csv(x):
+        writer = open_writer(WriteOptions(format="csv"), (chunks := []).append)
+        writer.add({"a": odd + x, "b": x + odd + x, "c": x + odd})
+        writer.close()
+        return b"".join(chunks)
+
+    assert csv("x" * 100).replace(b"x" * 100, b"x") == csv("x")
+
+
 def test_a_union_has_one_header_and_an_empty_file_has_it_too():
     items = [Place(city="X", share=None), Flat("y", Decimal("1E+3"), None, 0.5)]
     header = b"city,share,a,b,c,d\n"
