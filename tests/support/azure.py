@@ -3,6 +3,7 @@
 import base64
 import os
 import uuid
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -57,14 +58,20 @@ class Azure(Remote):
         return generate_container_sas(ACCOUNT, name, KEY, permission=permission, expiry=expiry)
 
 
-@pytest.fixture(scope="session")
-def azure_endpoint(tmp_path_factory):
+@contextmanager
+def azurite(folder):
     port = free_port()
     command = [require_program("azurite-blob"), "--blobHost", "127.0.0.1", "--blobPort", str(port)]
     command += ["--inMemoryPersistence", "--silent", "--disableTelemetry", "--skipApiVersionCheck"]
     environment = os.environ | {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}
-    with serving(command, port, env=environment, cwd=tmp_path_factory.mktemp("azurite")) as server:
+    with serving(command, port, env=environment, cwd=folder) as server:
         yield f"{server}/{ACCOUNT}"
+
+
+@pytest.fixture(scope="session")
+def azure_endpoint(tmp_path_factory):
+    with azurite(tmp_path_factory.mktemp("azurite")) as endpoint:
+        yield endpoint
 
 
 @pytest.fixture
