@@ -35,10 +35,14 @@ def write(path, first, count, days):
 
 def verify(root, kind, count, total):
     if kind == "parquet":
-        rows = pq.read_table(sorted((root / "out").rglob("*.parquet")), columns=["id", "amount"])
+        rows = pq.read_table(sorted((root / "out").rglob("*.parquet")))
     else:
-        latest = max((root / "out").rglob("*.metadata.json"))
-        scan = StaticTable.from_metadata(str(latest)).scan(selected_fields=("id", "amount"))
-        rows = scan.to_arrow()
+        table = StaticTable.from_metadata(str(max((root / "out").rglob("*.metadata.json"))))
+        assert [field.name for field in table.spec().fields] == ["date"]
+        rows = table.scan(selected_fields=("id", "amount", "currency", "date", "memo")).to_arrow()
     assert len(rows) == pc.count_distinct(rows["id"]).as_py() == count
     assert pc.sum(rows["amount"]).as_py() == total
+    assert set(rows["currency"].unique().to_pylist()) <= set(_CURRENCIES)
+    assert pc.all(pc.starts_with(rows["memo"], "Invoice "), skip_nulls=False).as_py()
+    first = rows.slice(0, 1).to_pylist()[0]
+    assert [type(first[name]) for name in ("id", "amount", "date")] == [int, Decimal, date]

@@ -50,7 +50,9 @@ class Binding:
                 for key, position, read, field in plan:
                     cell = cells[position]
                     if typed and (type(cell) is not str or field.kind in _AS_IT_IS):
-                        if cell is not None or field.nullable or field.required:
+                        if type(cell) is field.annotation:
+                            values[key] = cell
+                        elif cell is not None or field.nullable or field.required:
                             values[key] = _typed(cell, field)
                     elif cell:
                         values[key] = cell if read is None else read(cell)
@@ -85,6 +87,7 @@ class Binding:
 
 
 _AS_IT_IS = ("text", "other")
+_NUMERIC = (int, Decimal, float)
 
 
 def _typed(cell: Any, field: Field) -> Any:
@@ -95,7 +98,7 @@ def _typed(cell: Any, field: Field) -> Any:
     elif type(cell) is bool:
         if field.kind in NUMBERS:
             raise BadValue("is not a number.")
-    elif isinstance(cell, int | Decimal | float):
+    elif isinstance(cell, _NUMERIC):
         if field.kind in ("date", "datetime"):
             raise BadValue("is a number and not a date. Declare it as one, and convert it.")
         if field.kind == "text" and not isinstance(cell, float):

@@ -76,7 +76,7 @@ def _parse(table: CsvTable, block: bytes) -> list[pa.Array] | None:
             pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             pa.csv.ParseOptions(
                 delimiter=layout.delimiter,
-                quote_char=quote,
+                quote_char=quoted and quote,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
             ),

@@ -59,7 +59,9 @@ def _lines(text: IO[str], decoder: json.JSONDecoder, faults: Faults, repeated: l
         if source := whole.removeprefix(BOM).strip():
             repeated.clear()
             try:
-                value = decoder.decode(source)
+                value, end = decoder.raw_decode(source)
+                if end < len(source):
+                    raise json.JSONDecodeError("Extra data", source, end)
             except RecursionError:
                 raise faults.past("max_nesting", "the nesting", line) from None
             except (ValueError, ArithmeticError) as error:

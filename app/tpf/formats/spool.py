@@ -2,13 +2,13 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
 
 from tpf.formats.arrow_values import AWARE, NAIVE, as_array, settled, type_of, widen
-from tpf.formats.rendering import plain
+from tpf.formats.rendering import plain_record
 from tpf.model.errors import InvalidData
 
 _IN_MEMORY = 2**24
@@ -64,9 +64,9 @@ class Spool:
         self._size = 0
 
     def add_record(self, record: Mapping[str, Any]) -> None:
-        row = {name: plain(value) for name, value in record.items()}
+        row = plain_record(record)
         self._rows.append(row)
-        self._size += 64 + sum(map(_size_of, row.values()))
+        self._size += _size_of(row.values())
         if self._size > _CHUNK_BYTES:
             self._store_rows()
 
@@ -121,10 +121,12 @@ class Spool:
             self._rows, self._size = [], 0
 
 
-def _size_of(value: Any) -> int:
-    kind = type(value)
-    if kind is str or kind is bytes:
-        return 64 + len(value)
-    if kind is list or kind is dict:
-        return 64 + sum(map(_size_of, value.values() if kind is dict else value))
-    return 64
+def _size_of(values: Collection[Any]) -> int:
+    size = 64 + 64 * len(values)
+    for value in values:
+        kind = type(value)
+        if kind is str or kind is bytes:
+            size += len(value)
+        elif kind is list or kind is dict:
+            size += _size_of(value.values() if kind is dict else value)
+    return size

@@ -45,7 +45,7 @@ class ColumnReader:
         self._readings: Callable[[str], dict[str, Any]] = (
             spellings.number_readings
             if kind in NUMBERS
-            else lru_cache(4096)(partial(spellings.date_readings, date_format=csv.date_format))
+            else partial(spellings.date_readings, date_format=csv.date_format)
         )
         self.read: Callable[[str], Any] = {
             "int": self._integer,
@@ -57,6 +57,8 @@ class ColumnReader:
             "bytes": _bytes,
             "json": _json,
         }.get(kind, str)
+        if kind in DATES:
+            self.read = lru_cache(4096)(self.read)
 
     def number(self, text: str) -> Decimal:
         stated = self._csv.decimal
@@ -131,8 +133,9 @@ class ColumnReader:
         """The conventions that some value of the column can only be read by, with its line."""
         if self._shown_by is None:
             self._shown_by = {}
+            readings_of = lru_cache(4096)(self._readings)
             for line, text in self._texts():
-                readings = self._readings(text)
+                readings = readings_of(text)
                 if len(readings) == 1 and spellings.CERTAIN not in readings:
                     self._shown_by.setdefault(next(iter(readings)), line)
                 elif len(set(readings.values())) == 2 and ("," in text or not self._usual_point):
