@@ -1,6 +1,7 @@
 """Each format read and written, as models and as Arrow batches, beside the plainest code for it.
 
-The plain code knows the file's layout and types, and checks nothing else.
+The plain code knows the file's layout and types, and checks nothing else. Its JSON has decimals as
+strings, which pydantic writes in one call; tpf writes them as numbers.
 """
 
 import csv

@@ -19,6 +19,8 @@ from tpf.formats.faults import Faults
 from tpf.formats.unpacking import joined
 
 BLOCK = 2**20
+FEW_BYTES = 2**14
+"""Python splits this much in the time that Arrow's parser takes to start."""
 
 
 def text_batches(table: CsvTable, faults: Faults) -> Iterator[list[pa.Array]]:
@@ -29,7 +31,8 @@ def text_batches(table: CsvTable, faults: Faults) -> Iterator[list[pa.Array]]:
     with table.part.utf8(table.header_size(), BLOCK) as chunks:
         while is_usual and len(rest) <= BLOCK and (more := next(chunks, b"")):
             rest += more
-            if cut := _before_last_row(rest, delimiter.encode(), quote.encode()):
+            cut = _before_last_row(rest, delimiter.encode(), quote.encode())
+            if cut > FEW_BYTES:
                 block = rest[:cut]
                 columns = _parse(table, block)
                 if columns is None:

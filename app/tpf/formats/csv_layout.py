@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tpf.formats.csv_lines import lines_of, split_rows
-from tpf.formats.csv_strays import Header, RecordShape
+from tpf.formats.csv_strays import Header, RecordShape, header_of
 from tpf.formats.faults import shown
 from tpf.formats.fields import Field, check_columns, column_problem, positions_of, wanted_columns
 from tpf.formats.spellings import looks_like_value
@@ -45,7 +45,9 @@ def find_layout(part: Part, fields: Sequence[Field]) -> Layout | None:
         rows = samples[delimiter]
         names = names or [f"column_{n + 1}" for n in range(_usual_width(rows))]
         check_columns(wanted, names, faults)
-        return Layout(delimiter, names, _width(rows, len(names), len(names)), skip, Header(names))
+        return Layout(
+            delimiter, names, _width(rows, len(names), len(names)), skip, header_of(*names)
+        )
     delimiter, index = _by_names(samples, wanted) if wanted else _by_shape(samples)
     line, cells, text = samples[delimiter][index]
     rows = samples[delimiter][index + 1 :]
@@ -68,7 +70,9 @@ def find_layout(part: Part, fields: Sequence[Field]) -> Layout | None:
     has_units = not fields and options.csv.check_rows and _starts_with_units(part, names, rows)
     last_line = line + len(re.findall(r"\r\n?|\n", text.rstrip("\r\n")))
     width = _width(rows, len(names), len(cells))
-    return Layout(delimiter, names, width, last_line, Header(cells), rows[0][0] if has_units else 0)
+    return Layout(
+        delimiter, names, width, last_line, header_of(*cells), rows[0][0] if has_units else 0
+    )
 
 
 def _samples(part: Part) -> tuple[dict[str, _Sample], int]:

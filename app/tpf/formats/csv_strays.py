@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 from tpf.formats.fields import Field, folded, positions_of
 from tpf.formats.spellings import date_readings, number_readings
@@ -37,6 +38,11 @@ class Header:
     def is_reordered_by(self, cells: Sequence[str]) -> bool:
         found = _folded(cells)
         return found != self._folded and sorted(found) == sorted(self._folded)
+
+
+@lru_cache(64)
+def header_of(*cells: str) -> Header:
+    return Header(cells)
 
 
 def _folded(cells: Sequence[str]) -> list[str]:

@@ -60,6 +60,9 @@ class RecordWriter:
         return self._flushed + self._size
 
     def add(self, item: Any) -> None:
+        if type(item) is dict and self._encoder:
+            self._encoder.add_record(as_mapping(item))
+            return
         if isinstance(item, _RAW):
             if self._encoder:
                 raise _mixed()

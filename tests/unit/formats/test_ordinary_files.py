@@ -28,7 +28,9 @@ class Payment(BaseModel):
 
 
 @pytest.fixture(params=["rows", "batches"])
-def read(request, tmp_path):
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_blocks, "FEW_BYTES", 0)
+
     def read(content, model=dict, name="in.csv", reject=None, **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)

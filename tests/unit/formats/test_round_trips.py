@@ -37,6 +37,7 @@ class Entry(BaseModel):
 
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
+    monkeypatch.setattr(csv_blocks, "FEW_BYTES", 0)
     monkeypatch.setattr(json_objects, "_CHUNK", 50)
     monkeypatch.setattr(spool, "_IN_MEMORY", 3000)
     monkeypatch.setattr(spool, "_CHUNK_BYTES", 2000)
