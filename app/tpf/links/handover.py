@@ -97,6 +97,8 @@ class Handover:
         done: list[int],
         rest: list[tuple[UUID | None, bytes]],
     ) -> None:
+        # Once a chore is done, its execution may be reprocessed and keep other items.
+        await chores.hold(tx, done)
         by_receiver: dict[str, list[Handed]] = defaultdict(list)
         for (receiver, _), handed in items.items():
             by_receiver[receiver] += handed

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
+from tpf.model.claim import LeaseLost
 from tpf.store.database import Tx
 from tpf.store.hints import hint
 
@@ -54,6 +55,13 @@ async def give_back(tx: Tx, worker_id: UUID, pipeline_id: int) -> None:
         worker_id,
         pipeline_id,
     )
+
+
+async def hold(tx: Tx, ids: Sequence[int]) -> None:
+    """For work that must not be done late: raises if another worker has finished any of these."""
+    rows = await tx.fetch("SELECT FROM tpf.chores WHERE id = ANY($1) ORDER BY id FOR UPDATE", ids)
+    if len(rows) < len(ids):
+        raise LeaseLost
 
 
 async def settle(tx: Tx, done: Sequence[int], failed: Sequence[tuple[int, str, float]]) -> None:

@@ -1,12 +1,14 @@
 """Checkpoints, their invariants, and the pipelines that observe them."""
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from tests.support.linked import of, received, to, write_linked
 from tests.support.toy import ids, numbers, step
 from tpf.links import handover, taps
+from tpf.model.claim import LeaseLost
 from tpf.model.errors import ConfigError
 from tpf.store import recovery
 from tpf.telemetry import metrics
@@ -137,3 +139,22 @@ def test_a_tap_drops_and_counts_what_it_cannot_take(project, harness, monkeypatc
     assert project.sql("SELECT count(*) FROM tpf.handoffs")[0][0] == 10
     assert counted["handoff_items", None] == 10
     assert counted["tap_dropped", "overflow"] + counted["tap_dropped", "backlog"] == 1990
+
+
+def test_a_hand_over_that_wakes_after_a_reprocess_hands_on_nothing(linked, command, monkeypatch):
+    code = """
+    def grow(rows: Iterator[Row]) -> Iterator[Row]:
+        rows = list(rows)
+        yield from rows[:1] if first_time("grow") else rows
+    """
+    h = linked("parse", to("grow", seen="CHECKPOINT_ONLY"), children=SEEN, code=code)
+    whole, calls = handover.Handover.__call__, []
+    monkeypatch.setattr(handover.Handover, "__call__", lambda *c: calls.append(c) or whole(*c))
+    h.put("a", "1 2")
+    h.run()
+    command("reprocess", "pipeline.yaml", "a", "--yes", "--queue-only", "--json")
+    h.run()
+    with suppress(LeaseLost):
+        whole(*calls[0])
+    h.run()
+    assert received(h, "seen") == "1 1 2"
