@@ -41,6 +41,17 @@ async def append(tx: Tx, succeeded: Sequence[UUID], *, pipeline_id: int) -> None
     await hint(tx, f"checkpoint:{pipeline_id}")
 
 
+async def read_on(
+    tx: Tx, pipeline_id: int, kind: str, after: Cursor, limit: int
+) -> tuple[list[Item], Cursor]:
+    """The next items, and a cursor that also passes executions which kept none."""
+    last = await end(tx, pipeline_id)
+    items = await read(tx, pipeline_id, kind, after, limit)
+    if items:
+        return items, items[-1].cursor
+    return [], last if last.sequence > after.sequence + 1 else after
+
+
 async def read(tx: Tx, pipeline_id: int, kind: str, after: Cursor, limit: int) -> list[Item]:
     """Up to `limit` items, and fewer if they are large. `kind` is from `checkpoint_kinds`."""
     rows = await tx.fetch(

@@ -93,3 +93,20 @@ def test_a_page_of_large_items_is_cut_short(linked, monkeypatch):
     read = (checkpoints.read, h.node.pipelines[0].id, "checkpoint:echo", START, 100)
     assert len(h.node.database.call(*read)) == 1
     assert pull(h)[0] == numbers(3)
+
+
+def test_a_cursor_moves_past_executions_that_gave_nothing(linked, api):
+    h = linked("parse", **NO_TARGET)
+    client = api(h)
+
+    def read(cursor=""):
+        return client.get("/api/pipelines/toy/checkpoints", params={"cursor": cursor}).json()
+
+    first = read()
+    h.put("a", "")
+    h.run()
+    second = read(first["next"])
+    assert (second["data"], second["next"] == first["next"]) == ([], False)
+    h.put("b", "1")
+    h.run()
+    assert [each["item"]["id"] for each in read(second["next"])["data"]] == ["1"]

@@ -55,7 +55,7 @@ async def read_checkpoint(
         if place[:2] != (pipeline.id, kind):
             raise InvalidData("The cursor belongs to another pipeline or step.")
         after = checkpoints.Cursor(*place[2:])
-    items = await service.database.run(checkpoints.read, pipeline.id, kind, after, limit)
+    items, onward = await service.database.run(checkpoints.read_on, pipeline.id, kind, after, limit)
     page = CheckpointPage(
         data=[
             CheckpointItem(
@@ -66,6 +66,6 @@ async def read_checkpoint(
             )
             for item in items
         ],
-        next=_CURSOR.write((pipeline.id, kind, *(items[-1].cursor if items else after))),
+        next=_CURSOR.write((pipeline.id, kind, *onward)),
     )
     return with_items(page)

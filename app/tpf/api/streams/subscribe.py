@@ -31,14 +31,14 @@ async def subscribe(service: Service, pipeline: Registered, emit: Emit) -> None:
         if monotonic() >= heartbeat:
             await emit([Event("live")])
             heartbeat = monotonic() + _HEARTBEAT_SECONDS
-        items = await database.insist(checkpoints.read, pipeline.id, kind, cursor, _PAGE)
+        items, cursor = await database.insist(checkpoints.read_on, pipeline.id, kind, cursor, _PAGE)
         if not items:
             await asyncio.sleep(_IDLE_SECONDS)
             continue
         await emit([Event("item", 0, str(i.execution_id), items=[i.payload]) for i in items])
         heartbeat = monotonic() + _HEARTBEAT_SECONDS
         cursor, skipped = await database.insist(
-            outcomes.catch_up, pipeline.id, kind, items[-1].cursor, MOST_BEHIND
+            outcomes.catch_up, pipeline.id, kind, cursor, MOST_BEHIND
         )
         if skipped:
             await emit([Event("dropped", count=skipped)])
