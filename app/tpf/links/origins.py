@@ -12,6 +12,8 @@ from tpf.flow.scope import INPUT, WHOLE_INPUT, Scope, Stream
 KIND = "origins"
 IN_BATCHES = "batches"
 """The kind of one journal item, which says that an origin is the first record of a batch."""
+OBJECT_START = "start"
+"""The kind that says at which record one of several objects starts."""
 _RUNS_PER_ROW = 4096
 
 Run = Sequence[int]

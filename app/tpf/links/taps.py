@@ -9,7 +9,7 @@ from typing import Any
 from tpf.links.branches import count_handed
 from tpf.model.claim import Claim
 from tpf.pipeline.plan import HandoffPlan, StepPlan
-from tpf.store import handoffs
+from tpf.store import backlog, handoffs
 from tpf.store.database import Database, Tx
 from tpf.store.handoffs import Handed
 from tpf.telemetry import metrics
@@ -77,7 +77,8 @@ class Taps:
     async def _admit(self, tx: Tx, entries: list[list[Handed]]) -> list[int]:
         items = {}
         for tap, handed in zip(self._taps, zip(*entries, strict=True), strict=True):
-            room = BACKLOG - await handoffs.queued(tx, tap.pipeline, BACKLOG)
+            receiver = await handoffs.receiver_id(tx, tap.pipeline)
+            room = BACKLOG - await backlog.size(tx, receiver, BACKLOG)
             items[tap.pipeline] = handed[:room]
         await handoffs.admit(tx, items)
         return [len(handed) for handed in items.values()]

@@ -9,7 +9,7 @@ from tpf.awaits.keys import Keys
 from tpf.links.branches import BranchTransport, Offer
 from tpf.pipeline.config.awaits import AwaitConfig, IdempotencyConfig, TransportConfig
 from tpf.pipeline.plan import AwaitPlan, Cardinality
-from tpf.runtime.gates import _NO_TIMEOUT, _PATIENCE
+from tpf.runtime.gates import NO_TIMEOUT, PATIENCE
 from tpf.store.branches import TRANSPORT, WINDOW
 from tpf.store.dispatch import Limits
 
@@ -24,7 +24,7 @@ def bind_branch_gate(pipeline: "Pipeline", name: str, index: int) -> Gate:
     transport = BranchTransport(worker.database, gate_id, plan.name, step)
     idempotency = IdempotencyConfig(scope="execution")
     labels = {"pipeline": plan.name, "step": name, "transport": TRANSPORT}
-    limits = Limits(_NO_TIMEOUT, WINDOW, None, None)
+    limits = Limits(NO_TIMEOUT, WINDOW, None, None)
     return Gate(
         id=gate_id,
         index=index,
@@ -44,7 +44,7 @@ def bind_branch_gate(pipeline: "Pipeline", name: str, index: int) -> Gate:
             worker.database, worker.hints, worker.id, gate_id, limits, transport, labels
         ),
         labels=labels,
-        patience=_PATIENCE,
+        patience=PATIENCE,
         before_seal=pipeline.check_rejects,
         for_branches=True,
     )

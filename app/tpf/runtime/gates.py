@@ -23,8 +23,8 @@ from tpf.telemetry.logs import logger
 from tpf.transports.function import FunctionTransport
 from tpf.transports.protocol import Transport
 
-_NO_TIMEOUT = 100 * 365 * 86400.0
-_PATIENCE = 1.0
+NO_TIMEOUT = 100 * 365 * 86400.0
+PATIENCE = 1.0
 
 
 def bind_gate(
@@ -45,7 +45,7 @@ def bind_gate(
         transport = _function_transport(step, materializer)
     else:
         transport = open_transport(worker, pipeline, step)
-    timeout = step.config.timeout or _NO_TIMEOUT
+    timeout = step.config.timeout or NO_TIMEOUT
     limits = Limits(timeout, config.max_in_flight, config.rate_per_second, transport.attempts)
     return Gate(
         id=gate_id,
@@ -60,7 +60,7 @@ def bind_gate(
             worker.database, worker.hints, worker.id, gate_id, limits, transport, labels
         ),
         labels=labels,
-        patience=0 if kind == "interaction-api" else _PATIENCE,
+        patience=0 if kind == "interaction-api" else PATIENCE,
         before_seal=before_seal,
     )
 

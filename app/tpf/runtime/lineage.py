@@ -16,7 +16,6 @@ from tpf.store.database import Tx
 from tpf.store.lineage import Traced
 
 _REQUESTS_SHOWN = 20
-_OBJECT_START = "start"
 
 Origin = Literal["record", "batch", "wholeInput", "manyRecords"]
 
@@ -136,7 +135,7 @@ async def _hop(
     if origin > WHOLE_INPUT:
         in_batches = await lineage.mark(tx, execution_id, origins.IN_BATCHES, origin)
         kind, record = "batch" if in_batches else "record", origin
-        if start := await lineage.mark(tx, execution_id, _OBJECT_START, origin):
+        if start := await lineage.mark(tx, execution_id, origins.OBJECT_START, origin):
             record = origin - start[0] + 1
             versions = [version for version in versions if version.key.encode() == start[1]]
     return Hop(

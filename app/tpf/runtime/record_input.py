@@ -9,14 +9,12 @@ from weakref import WeakKeyDictionary
 
 from tpf.flow.scope import INPUT, WHOLE_INPUT, Scope, Stream
 from tpf.formats.reading import read_batches, read_rows
+from tpf.links.origins import OBJECT_START
 from tpf.model.context import BadRow
 from tpf.pipeline.plan import InputForm, InputPlan
 from tpf.runtime.inputs import ObjectInput
 from tpf.store import journal
 from tpf.store.database import Database
-
-_START = "start"
-"""The kind of kept item that says at which record one of several objects starts."""
 
 Starts = list[tuple[int, str]]
 
@@ -41,7 +39,7 @@ class RecordInput:
             for version in self._objects.versions(scope):
                 if version.key != scope.claim.source_key:
                     starts.append((first := totals.emitted + totals.rejected + 1, version.key))
-                    scope.keep(_START, INPUT, first, version.key.encode())
+                    scope.keep(OBJECT_START, INPUT, first, version.key.encode())
                 with self._objects.staged(scope, version) as path:
                     for item in self._read(path, version.key, scope):
                         scope.check()
@@ -80,6 +78,6 @@ class RecordInput:
     def _kept_starts(self, scope: Scope) -> Starts:
         found: Starts = []
         call, execution_id = self._database.call, scope.claim.id
-        while page := call(journal.page, execution_id, _START, (INPUT, len(found))):
+        while page := call(journal.page, execution_id, OBJECT_START, (INPUT, len(found))):
             found += [(kept.origin, kept.payload.decode()) for kept in page]
         return found

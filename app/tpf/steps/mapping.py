@@ -1,7 +1,7 @@
 """Runs `A -> B` steps: sync or async, one item at a time or several, always in order."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from typing import Any
 
@@ -70,12 +70,8 @@ def map_on_loop(
 ) -> Results:
     once = partial(_once_async, service) if is_async else partial(in_thread, _once, service)
 
-    async def one_by_one(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
-        async for origin, item in drain_async(inputs):
-            if enters(item):
-                await results.put_async((origin, await once(new_call(origin), item), False))
-            else:
-                await results.put_async((origin, item, True))
+    async def put(origin: int, item: object, results: Channel[Result]) -> None:
+        await results.put_async((origin, await once(new_call(origin), item), False))
 
     async def several(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
         ordered: asyncio.Queue[Result | BaseException | None] = asyncio.Queue(4 * concurrency + 64)
@@ -118,7 +114,20 @@ def map_on_loop(
                 task.cancel()
             await asyncio.wait([starter, *running])
 
-    return on_loop(upstream, one_by_one if concurrency == 1 else several)
+    return on_loop(upstream, partial(one_by_one, enters, put) if concurrency == 1 else several)
+
+
+async def one_by_one(
+    enters: Enters,
+    put: Callable[[int, Any, Channel[Result]], Awaitable[None]],
+    inputs: Channel[tuple[int, Any]],
+    results: Channel[Result],
+) -> None:
+    async for origin, item in drain_async(inputs):
+        if enters(item):
+            await put(origin, item, results)
+        else:
+            await results.put_async((origin, item, True))
 
 
 def on_loop(

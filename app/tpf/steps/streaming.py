@@ -2,20 +2,20 @@
 
 from asyncio import CancelledError
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from inspect import isawaitable
 from typing import Any, Self
 
-from tpf.flow.bridges import drain, drain_async, pour, produced_by_task, produced_by_thread
+from tpf.flow.bridges import drain, pour, produced_by_task, produced_by_thread
 from tpf.flow.channel import Channel
 from tpf.flow.scope import MANY_RECORDS, Stream
 from tpf.flow.spool import PAGE, Spool
 from tpf.pipeline.shapes import Shape
 from tpf.steps.call import Call
 from tpf.steps.callees import Bound
-from tpf.steps.mapping import Enters, Result, Results, on_loop
+from tpf.steps.mapping import Enters, Result, Results, on_loop, one_by_one
 
 
 def _results(service: Bound, call: Call, argument: object, many: bool, origin: int) -> Results:
@@ -93,14 +93,10 @@ def _expand_inline(
 def _expand_on_loop(
     upstream: Stream, enters: Enters, service: Bound, new_call: Callable[[int], Call]
 ) -> Results:
-    async def produce(inputs: Channel[tuple[int, Any]], results: Channel[Result]) -> None:
-        async for origin, item in drain_async(inputs):
-            if enters(item):
-                await _put_results(service, new_call(origin), item, True, origin, results)
-            else:
-                await results.put_async((origin, item, True))
+    def put(origin: int, item: object, results: Channel[Result]) -> Awaitable[None]:
+        return _put_results(service, new_call(origin), item, True, origin, results)
 
-    return on_loop(upstream, produce)
+    return on_loop(upstream, partial(one_by_one, enters, put))
 
 
 def _expand_ahead(

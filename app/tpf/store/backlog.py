@@ -21,12 +21,7 @@ async def offer(
 ) -> tuple[list[Answer], int]:
     """Also returns how many executions it cancelled. A repeat needs no room."""
     await sightings.lock(tx, pipeline_id)
-    queued = await tx.fetchval(
-        """SELECT count(*) FROM (SELECT FROM tpf.executions
-            WHERE pipeline_id = $1 AND status = 'QUEUED' LIMIT $2) waiting""",
-        pipeline_id,
-        limit,
-    )
+    queued = await size(tx, pipeline_id, limit)
     taken = list(range(len(offers)))
     if queued + len(offers) > limit and not drop_oldest:
         taken = await _fitting(tx, offers, limit - queued)
@@ -42,6 +37,12 @@ async def offer(
     added = sum(isinstance(a, Admission) and a.verdict is admissions.Verdict.NEW for a in answers)
     excess = queued + added - limit
     return answers, await _drop(tx, pipeline_id, excess) if excess > 0 else 0
+
+
+async def size(tx: Tx, pipeline_id: int, at_most: int) -> int:
+    query = """SELECT count(*) FROM (SELECT FROM tpf.executions
+        WHERE pipeline_id = $1 AND status = 'QUEUED' LIMIT $2) waiting"""
+    return int(await tx.fetchval(query, pipeline_id, at_most))
 
 
 async def _fitting(tx: Tx, offers: Sequence[Offer], room: int) -> list[int]:

@@ -90,17 +90,6 @@ def _arrival(
     )
 
 
-async def queued(tx: Tx, receiver: str, at_most: int) -> int:
-    return int(
-        await tx.fetchval(
-            """SELECT count(*) FROM (SELECT FROM tpf.executions
-                WHERE pipeline_id = $1 AND status = 'QUEUED' LIMIT $2) waiting""",
-            await receiver_id(tx, receiver),
-            at_most,
-        )
-    )
-
-
 async def descendants(tx: Tx, ids: Sequence[UUID], pipeline_ids: Sequence[int]) -> list[UUID]:
     """The children of these executions, and theirs in turn, that belong to these pipelines."""
     rows = await tx.fetch(
