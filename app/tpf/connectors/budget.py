@@ -8,6 +8,7 @@ import errno
 import os
 import tempfile
 import threading
+import weakref
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from tpf.model.errors import Outage
 _DEFAULT_LIMIT = 64 * MIB
 _SPILL_FILE_BYTES = 64 * MIB
 _SMALLEST_SPILL = 64 * 1024
+_SMALLEST_PIECE = 1024
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -33,16 +35,11 @@ def limit_for(ratio: float | None) -> int:
 class _SpillFile:
     """A nameless file that is shared by many buffers, and is gone with the last of them."""
 
-    descriptor = -1
-
     def __init__(self) -> None:
         with tempfile.TemporaryFile() as file:
             self.descriptor = os.dup(file.fileno())
         self.size = 0
-
-    def __del__(self) -> None:
-        if self.descriptor >= 0:
-            os.close(self.descriptor)
+        weakref.finalize(self, os.close, self.descriptor)
 
 
 class _Extent(NamedTuple):
@@ -86,7 +83,7 @@ class Budget:
             self.sending -= size
             self._changed.notify_all()
 
-    def spill(self, data: bytearray) -> _Extent:
+    def spill(self, data: bytes) -> _Extent:
         with self._spilling:
             try:
                 if self._file is None or self._file.size >= _SPILL_FILE_BYTES:
@@ -114,25 +111,31 @@ class Buffer:
         self._limit = limit
         self._held = 0
         self._extents: list[_Extent] = []
-        self._tail = bytearray()
+        self._tail: list[bytes] = []
+        """In pieces: joining them copies once, and lets other threads run meanwhile."""
+        self._in_memory = 0
 
-    def append(self, data: memoryview) -> None:
-        self._tail += data
+    def append(self, data: bytes) -> None:
+        if self._tail and len(self._tail[-1]) + len(data) < _SMALLEST_PIECE:
+            self._tail[-1] += data
+        else:
+            self._tail.append(data)
         self.size += len(data)
-        if len(self._tail) - self._held >= _SMALLEST_SPILL:
+        self._in_memory += len(data)
+        if self._in_memory - self._held >= _SMALLEST_SPILL:
             self.account()
 
     def account(self) -> None:
         """Charges the budget for all that is in memory, or moves it to disk."""
-        if PROCESS.hold(len(self._tail) - self._held, self._limit):
-            self._held = len(self._tail)
+        if PROCESS.hold(self._in_memory - self._held, self._limit):
+            self._held = self._in_memory
         elif self._tail:
-            self._extents.append(PROCESS.spill(self._tail))
+            self._extents.append(PROCESS.spill(b"".join(self._tail)))
             self._forget_tail()
 
     def read(self) -> bytes:
         spilled = [os.pread(file.descriptor, size, offset) for file, offset, size in self._extents]
-        return b"".join([*spilled, self._tail])
+        return b"".join(spilled + self._tail)
 
     def clear(self) -> None:
         self.size = 0
@@ -140,7 +143,7 @@ class Buffer:
         self._forget_tail()
 
     def _forget_tail(self) -> None:
-        self._tail = bytearray()
+        self._tail, self._in_memory = [], 0
         held, self._held = self._held, 0
         if held:
             PROCESS.unhold(held)

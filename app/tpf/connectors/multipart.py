@@ -151,11 +151,11 @@ class _PartedUpload:
                 f'"{self._key}" needs more than {most:,} parts of {part_size:,} bytes. Raise '
                 "upload.partSizeBytes, or set upload.objectSizeBytes to write several objects."
             )
-        rest = memoryview(data)
-        while rest:
-            room = part_size - self._buffer.size
-            self._buffer.append(rest[:room])
-            rest = rest[room:]
+        start = 0
+        while start < len(data):
+            stop = start + part_size - self._buffer.size
+            self._buffer.append(bytes(data[start:stop]))
+            start = stop
             if self._buffer.size == part_size:
                 self._send()
 

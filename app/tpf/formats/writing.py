@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from tpf.formats.faults import listed, shown
+from tpf.formats.faults import shown
 from tpf.formats.options import WriteOptions
-from tpf.formats.rendering import as_mapping, columns_of
+from tpf.formats.rendering import as_batches, as_mapping, columns_of
 from tpf.formats.text_writers import CsvWriter, JsonWriter
 from tpf.formats.unpacking import SUFFIXES, TABLE_FORMATS
 from tpf.model.errors import InvalidData
@@ -70,12 +70,10 @@ class RecordWriter:
             self._text(item) if isinstance(item, str) else self._bytes(bytes(item))
             return
         encoder = self._encoder or self._start(item)
-        if type(item).__module__ != "pyarrow.lib":
+        if (batches := as_batches(item)) is None:
             encoder.add_record(as_mapping(item))
-        elif len(set(item.schema.names)) < item.num_columns:
-            raise InvalidData(f"A batch repeats a column's name: {listed(item.schema.names)}.")
         else:
-            for batch in item.to_batches() if hasattr(item, "to_batches") else [item]:
+            for batch in batches:
                 encoder.add_batch(batch)
 
     def close(self) -> None:
