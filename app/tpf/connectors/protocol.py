@@ -68,6 +68,10 @@ class StagingGone(TpfError):
     """The staged object is no longer there: it was committed or discarded."""
 
 
+class StagingSpoiled(StagingGone):
+    """The store has lost part of it. It never became visible, so it may be made again."""
+
+
 class Upload(Protocol):
     """An object being written. Nothing but `Store.commit` makes it visible."""
 

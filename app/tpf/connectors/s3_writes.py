@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from tpf.connectors.protocol import KeyTaken, Staged, StagingGone, Version
+from tpf.connectors.protocol import KeyTaken, Staged, StagingGone, StagingSpoiled, Version
 from tpf.connectors.s3_client import MISMATCH, Answer, Bucket, Refused
 from tpf.model.errors import Outage, VersionGone
 
@@ -90,9 +90,11 @@ class S3Writes:
             raise self._gone(key)
         self._require(key, expected)
         try:
-            self._complete(key, upload_id, parts, expected)
+            self._complete(key, upload_id, parts, expected, "InvalidPart")
         except Refused as refusal:
             if not (refusal.repeated and self._is_marked(key, self._marks.get(upload_id))):
+                if refusal.code == "InvalidPart":  # As on MinIO, after a completion was cut off.
+                    raise StagingSpoiled(f"{self._bucket.address(key)} lost a part.") from None
                 raise (self._taken if refusal.code in MISMATCH else self._gone)(key) from None
         self._marks.pop(upload_id, None)
         self._tag(key, staged.metadata)
@@ -165,13 +167,19 @@ class S3Writes:
         return upload_id
 
     def _complete(
-        self, key: str, upload_id: str, parts: Sequence[str], expected: Version | None
+        self,
+        key: str,
+        upload_id: str,
+        parts: Sequence[str],
+        expected: Version | None,
+        *handled: str,
     ) -> None:
         numbered = [{"PartNumber": n, "ETag": f'"{etag}"'} for n, etag in enumerate(parts, 1)]
         self._bucket.call(
             "complete_multipart_upload",
             "NoSuchUpload",
             *MISMATCH,
+            *handled,
             Key=key,
             UploadId=upload_id,
             MultipartUpload={"Parts": numbered},

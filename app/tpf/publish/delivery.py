@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from tpf.connectors.protocol import KeyTaken, StagingGone, Store, Version
+from tpf.connectors.protocol import KeyTaken, StagingGone, StagingSpoiled, Store, Version
 from tpf.flow.spool import PAGE
 from tpf.model.errors import NotReady, PermanentError, VersionGone
 from tpf.publish.target import MANIFEST, Output, Publication, Target
@@ -16,7 +17,7 @@ from tpf.store.publications import Holder
 
 
 class NotStaged(Exception):
-    """An output lived only in the memory of an earlier run, so the steps must run again."""
+    """An output was spoiled, or lived only in an earlier run's memory: the steps must run again."""
 
 
 class _Found(NamedTuple):
@@ -109,7 +110,8 @@ class Delivery:
         return judged
 
     def _commit(self, target: Target, outputs: list[Output]) -> list[Output]:
-        """Returns the outputs that are neither staged nor at their key."""
+        """Returns the outputs that are neither staged nor at their key, first those that someone
+        may have collected."""
         store, lost = target.store, []
         for _ in range(5):
             judged = self._judge(outputs)
@@ -129,13 +131,15 @@ class Delivery:
                 if isinstance(error, KeyTaken):
                     outputs.append(output)
                     taken = error
+                elif isinstance(error, StagingSpoiled):
+                    lost.append(output._replace(staged=replace(output.staged, handle=None)))
                 elif isinstance(error, StagingGone):
                     if not self._is_there(output):
                         lost.append(output)
                 elif error is not None:
                     raise error
             if not outputs:
-                return lost
+                return sorted(lost, key=lambda output: output.staged.handle is None)
         raise conflict(f"{store.address(outputs[0].staged.key)} cannot be written: {taken}")
 
     def _move_leftovers(self) -> None:

@@ -11,7 +11,7 @@ from tpf.flow.bridges import in_thread
 from tpf.flow.scope import INPUT, Failure, Interrupted, Scope, Stream
 from tpf.ingest.identity import decode_objects
 from tpf.model.claim import Claim, LeaseLost
-from tpf.model.errors import PermanentError, RetryAfter, VersionGone
+from tpf.model.errors import Outage, PermanentError, VersionGone
 from tpf.model.status import Status
 from tpf.payloads.errors import PayloadChanged
 from tpf.publish.delivery import NotStaged
@@ -145,7 +145,7 @@ class Run:
             elif self.publication is not None and not self._unwound:
                 await pipeline.publisher.withdraw(self.publication)
         except NotStaged:
-            scope.stop(RetryAfter(0, "Its output was lost with a worker, and is made again."))
+            scope.stop(Outage("Its output was lost before it was published, and is made again."))
         except Exception as error:
             scope.stop(error)
         if scope.failure is None:

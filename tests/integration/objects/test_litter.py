@@ -60,3 +60,20 @@ def test_on_s3_with_its_notes(project, harness, moto_bucket, monkeypatch, step):
     with pipeline.working() as wait:
         wait(lambda: not faults and not project.sql("SELECT FROM tpf.staging_notes"), timeout=20)
         wait(lambda: not moto_bucket.open_uploads(), timeout=20)
+
+
+def test_an_upload_that_lost_a_part_is_made_again(project, harness, moto_bucket, monkeypatch):
+    def spoil(writes, staged, upload_id, *rest):
+        monkeypatch.setattr(S3Writes, "complete", complete)
+        writes.put_part(staged.key, upload_id, 2, b"other")
+        writes.complete(staged, upload_id, *rest)
+
+    write_pipeline_on(project, Bucket(moto_bucket), "large", code=CODE, target=TARGET)
+    complete = S3Writes.complete
+    monkeypatch.setattr(S3Writes, "complete", spoil)
+    moto_bucket.put("in/a", b"1")
+    [execution] = harness().run()
+
+    assert (execution.status, execution.attempt) == ("SUCCEEDED", 1)
+    assert moto_bucket.get("out/a.out") == bytes(6 << 20)
+    assert moto_bucket.open_uploads() == []
