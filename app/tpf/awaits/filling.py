@@ -1,6 +1,7 @@
 """Stores the items that reach an await step, and seals its unit when they end."""
 
 import threading
+from contextlib import suppress
 from functools import partial
 
 from tpf.awaits.gate import Gate
@@ -25,14 +26,20 @@ def fill(gate: Gate, unit_id: int, upstream: Stream, scope: Scope, hurry: thread
     window = gate.config.max_in_flight if gate.streaming else None
     chunk = min(window or _CHUNK_ITEMS, _CHUNK_ITEMS)
     match = partial(gate.keys.match, claim=claim, unit_id=unit_id)
-    kept, matched = bool(gate.idempotency.fields), 0
+    append = partial(requests.append, kept=bool(gate.idempotency.fields))
+    matched = 0
+
+    def store(items: list[Item]) -> requests.Appended:
+        if not matched:
+            with suppress(requests.KeyTaken):
+                return database.call(append, claim, gate.id, unit_id, items, match=None)
+        return database.call(append, claim, gate.id, unit_id, items, match=match)
+
     with produced_by_thread(partial(_encode, gate, upstream, scope, chunk), chunk) as channel:
         while items := channel.take():
             scope.check()
             try:
-                added = database.call(
-                    requests.append, claim, gate.id, unit_id, items, kept=kept, match=match
-                )
+                added = store(items)
             except Repeated as repeat:
                 raise _explain(gate, unit_id, repeat, items) from None
             matched += added.matched

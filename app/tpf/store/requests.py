@@ -9,7 +9,7 @@ from tpf.model.claim import Claim
 from tpf.store.claims import hold
 from tpf.store.database import Tx
 from tpf.store.hints import hint
-from tpf.store.units import ASK_AFRESH, LIVE, lock_gate
+from tpf.store.units import ASK_AFRESH, LIVE, lock_gate, share_gate
 
 
 class Item(NamedTuple):
@@ -47,6 +47,10 @@ class Match(Enum):
     REPLACE = "takes it over and sends a different request under its key"
 
 
+class KeyTaken(Exception):
+    """A request's key is known, and there is no `match` to decide about it."""
+
+
 class Appended(NamedTuple):
     unsent: int
     matched: int
@@ -61,17 +65,18 @@ async def append(
     items: Sequence[Item],
     *,
     kept: bool,
-    match: Callable[[Item, Known], Match],
+    match: Callable[[Item, Known], Match] | None,
 ) -> Appended:
-    """`match` decides about each request whose key is taken, or raises to store nothing."""
+    """`match` decides about each request whose key is taken, or raises to store nothing. It needs
+    the gate alone, whereas any number can add new keys at once, in one order."""
     requests = [item for item in items if item.key is not None]
-    await lock_gate(tx, gate_id)
+    await (share_gate if match is None else lock_gate)(tx, gate_id)
     await hold(tx, claim)
     added = await tx.fetchval(
         """WITH added AS (
             INSERT INTO tpf.interactions (gate_id, unit_id, kept, position, key, request)
-            SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::uuid[], $6::bytea[])
-            ON CONFLICT DO NOTHING RETURNING 1
+            SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::uuid[], $6::bytea[]) r(n, key)
+            ORDER BY key ON CONFLICT DO NOTHING RETURNING 1
         ) SELECT count(*) FROM added""",
         gate_id,
         unit_id,
@@ -83,6 +88,8 @@ async def append(
     editions: dict[UUID | None, int] = {}
     matches: list[Match] = []
     if added < len(requests):
+        if match is None:
+            raise KeyTaken
         editions, matches = await _match_known(tx, unit_id, requests, match)
     reused = matches.count(Match.REUSE)
     unsent, streaming = await tx.fetchval(

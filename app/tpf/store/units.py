@@ -2,8 +2,8 @@
 
 A chunk row lists a run of items: the key of each request, or the bytes of an item that passes by.
 An interaction is stored once per key, and belongs to the unit that is responsible for sending it.
-Every write for one await step takes that step's gate lock first: shared to send requests and store
-replies, and alone to change which unit waits for what.
+Every write for one await step takes that step's gate lock first: alone to move requests between
+units or to give a unit up, and shared for all that an ordinary run does.
 """
 
 from collections.abc import Sequence
@@ -99,19 +99,15 @@ async def create(tx: Tx, claim: Claim, gate_id: int, streaming: bool, emits_time
 
 async def keep_sealed(tx: Tx, claim: Claim, gate_ids: Sequence[int]) -> list[Unit]:
     """Abandons what earlier runs left unsealed, since it will be rebuilt, and returns the rest."""
-    for gate_id in sorted(gate_ids):
+    query = f"SELECT {_UNIT} FROM tpf.units WHERE execution_id = $1 AND NOT abandoned"
+    found = list(map(Unit._make, await tx.fetch(query, claim.id)))
+    stale = [unit.id for unit in found if not unit.sealed or unit.gate_id not in gate_ids]
+    for gate_id in sorted(gate_ids) if stale else ():
         await lock_gate(tx, gate_id)
     await hold(tx, claim)
-    await tx.execute(
-        """UPDATE tpf.units SET abandoned = true
-        WHERE execution_id = $1 AND NOT abandoned AND (NOT sealed OR gate_id <> ALL($2))""",
-        claim.id,
-        gate_ids,
-    )
-    rows = await tx.fetch(
-        f"SELECT {_UNIT} FROM tpf.units WHERE execution_id = $1 AND NOT abandoned", claim.id
-    )
-    return list(map(Unit._make, rows))
+    if stale:
+        await tx.execute("UPDATE tpf.units SET abandoned = true WHERE id = ANY($1)", stale)
+    return [unit for unit in found if unit.id not in stale]
 
 
 async def set_emits_timeouts(tx: Tx, claim: Claim, unit: Unit, emits: bool) -> None:
@@ -144,7 +140,7 @@ async def first_repeat(tx: Tx, unit_id: int) -> list[int] | None:
 
 
 async def seal(tx: Tx, claim: Claim, gate_id: int, unit_id: int, totals: str) -> None:
-    await lock_gate(tx, gate_id)
+    await share_gate(tx, gate_id)
     await hold(tx, claim)
     await tx.execute(
         "UPDATE tpf.units SET sealed = true, sealed_at = now(), totals = $2 WHERE id = $1",
@@ -226,8 +222,10 @@ async def review(tx: Tx, claim: Claim, unit: Unit) -> bool:
 
 async def park(tx: Tx, claim: Claim, unit: Unit, totals: str) -> None:
     """Frees the worker until the unit is complete. A shared unit is looked at again on a timer."""
-    await lock_gate(tx, unit.gate_id)
     shared = unit.shared and await review(tx, claim, unit)
+    await share_gate(tx, unit.gate_id)
+    # A reply holds this row until it commits, so either it sees us parked or we see it stored.
+    await tx.execute("SELECT FROM tpf.units WHERE id = $1 FOR UPDATE", unit.id)
     parked = await tx.fetchval(
         f"""UPDATE tpf.executions e SET {LEAVE_RUNNING}, status = 'WAITING_EXTERNAL',
             parked_on = $3, totals = $5, suspect = false, losses = 0, outages = 0,

@@ -1,11 +1,14 @@
 """What one piece of work costs does not grow with the work around it."""
 
+import asyncio
 import json
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.support.toy import ask, numbers
-from tpf.store import dispatch
+from tpf.model.interaction import Reply
+from tpf.store import dispatch, units
 from tpf.store.database import connect
 
 OUTSIDE = {"transport": {"type": "interaction-api"}, "step": {"output": "steps.Reply"}}
@@ -28,20 +31,61 @@ def reads(monkeypatch):
     return found
 
 
+@contextmanager
+def transaction(pipeline, operation):
+    """Keeps one open around the block."""
+    database = pipeline.node.database
+    holder = database.start(connect(database.url)).result()
+    try:
+        database.start(holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")).result()
+        database.start(operation(holder)).result()
+        yield
+    finally:
+        database.start(holder.close()).result()
+
+
 def put_many(pipeline, count):
     for number in range(count):
         pipeline.put(f"many-{number}", f"m{number}")
 
 
-def test_sending_does_not_reread_what_an_old_transaction_keeps_from_vacuum(project, toy, reads):
+def test_sending_does_not_reread_what_an_old_transaction_keeps_from_vacuum(toy, reads):
     pipeline = toy("parse", ask(maxInFlight=50))
-    database = pipeline.node.database
-    holder = database.start(connect(project.database_url)).result()
-    database.start(holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")).result()
     pipeline.put("a", numbers(1500))
-    assert [execution.status for execution in pipeline.run()] == ["SUCCEEDED"]
-    database.start(holder.close()).result()
+    with transaction(pipeline, lambda tx: tx.execute("SELECT 1")):
+        assert [execution.status for execution in pipeline.run()] == ["SUCCEEDED"]
     assert max(reads) < 1000
+
+
+def test_an_ordinary_run_never_needs_its_step_to_itself(toy):
+    pipeline = toy("parse", ask(**OUTSIDE))
+    pipeline.put("a", "1")
+    pipeline.poll()
+    with ExitStack() as outer, transaction(pipeline, lambda tx: units.share_gate(tx, 1)):
+        wait = outer.enter_context(pipeline.working())
+        wait(timeout=10)
+        pipeline.answer(*pipeline.pending(), {"id": "1"})
+        wait(timeout=10)
+    assert [execution.status for execution in pipeline.executions()] == ["SUCCEEDED"]
+
+
+def test_a_reply_that_commits_while_its_execution_parks_wakes_it(project, toy, monkeypatch):
+    pipeline, park = toy("parse", ask(**OUTSIDE)), units.park
+
+    async def racing(tx, claim, unit, totals):
+        other = await connect(project.database_url)
+        while not (key := await other.fetchval("SELECT key FROM tpf.interactions WHERE sends > 0")):
+            await asyncio.sleep(0.01)
+        async with other.transaction():
+            await dispatch.settle(other, unit.gate_id, [Reply(key, b'{"id": "1"}')])
+            parking = asyncio.create_task(park(tx, claim, unit, totals))
+            await asyncio.wait([parking], timeout=0.3)
+        await other.close()
+        await parking
+
+    monkeypatch.setattr(units, "park", racing)
+    pipeline.put("a", "1")
+    assert [execution.status for execution in pipeline.run(timeout=10)] == ["SUCCEEDED"]
 
 
 def test_a_wide_window_is_not_counted_at_every_send(toy, reads):
