@@ -1,6 +1,7 @@
-"""What file services ask about earlier publications."""
+"""The rounds in which file services publish while their execution still runs."""
 
 from collections.abc import Sequence
+from uuid import UUID
 
 from tpf.model.claim import Claim
 from tpf.store.database import Tx
@@ -20,3 +21,14 @@ async def has_leftovers(tx: Tx, claim: Claim, families: Sequence[str]) -> bool:
         claim.arrival,
     )
     return bool(found)
+
+
+async def in_steps(tx: Tx, ids: Sequence[UUID], suffix: str) -> list[UUID]:
+    """Those that are running, and have no round open but one whose name has this suffix."""
+    rows = await tx.fetch(
+        """SELECT id FROM tpf.executions WHERE id = ANY($1) AND status || '' = 'RUNNING'
+            AND (publishing IS NULL OR publishing LIKE '%' || $2)""",
+        ids,
+        suffix,
+    )
+    return [row[0] for row in rows]

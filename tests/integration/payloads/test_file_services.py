@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 import tpf
+from tpf.api import operating
+from tpf.connectors.filesystem import FilesystemStore
 from tpf.model.errors import ConfigError
+from tpf.store import file_rounds
 
 PIPELINE = """
 appName: files
@@ -318,6 +321,40 @@ def test_a_cancelled_call_leaves_no_workspace(load, project, workspaces):
         wait(lambda: not workspaces())
     assert [execution.status for execution in pipeline.executions()] == ["CANCELLED"]
     assert project.files("outbox") == []
+
+
+def test_a_cancel_waits_for_the_round_that_is_open(load, project, monkeypatch):
+    def until_asked(store, writes):
+        entered.set()
+        asked.wait()
+        return commit(store, writes)
+
+    async def in_steps(*arguments):
+        asked.set()
+        return await really_in_steps(*arguments)
+
+    def one_then_stall(file: Path) -> Iterator[Path]:
+        yield file
+        ended.wait()
+
+    entered, asked, ended = (threading.Event() for _ in range(3))
+    commit, really_in_steps = FilesystemStore.commit, file_rounds.in_steps
+    monkeypatch.setattr(FilesystemStore, "commit", until_asked)
+    monkeypatch.setattr(file_rounds, "in_steps", in_steps)
+    pipeline = load()
+    pipeline.replace("Split", one_then_stall)
+    pipeline.put("x", "a")
+    pipeline.poll()
+    with pipeline.working() as wait:
+        wait(entered.is_set)
+        database, [execution] = pipeline.node.database, pipeline.executions()
+        try:
+            found = database.start(operating.by_id(database, "cancel", execution.id)).result()
+        finally:
+            asked.set()
+            ended.set()
+
+    assert (found.status, project.files("outbox")) == ("CANCELLED", ["x"])
 
 
 def test_a_crash_within_a_round_finishes_it_and_reruns_the_steps(write, project, workspaces):
