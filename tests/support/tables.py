@@ -43,7 +43,9 @@ def opened(database_url, name="shop.sales", **properties):
 
 
 def _order(row):
-    return [(value is None, value) for value in row] if isinstance(row, tuple) else row
+    return (
+        [(value is None, value) for value in row] if isinstance(row, tuple) else (row is None, row)
+    )
 
 
 def rows(project, *columns, **options):

@@ -80,6 +80,18 @@ def type_of(values: Sequence[Any]) -> pa.DataType:
     return reduce(widen, found, pa.null())
 
 
+def type_in(array: pa.Array) -> pa.DataType:
+    """The array's type, with `null` wherever it has no value, as `type_of` would give it."""
+    if array.null_count == len(array):
+        return pa.null()
+    if types.is_list(array.type):
+        return pa.list_(type_in(array.flatten()))
+    if types.is_struct(array.type):
+        inner = zip(array.type, array.flatten(), strict=True)
+        return pa.struct([(field.name, type_in(values)) for field, values in inner])
+    return array.type
+
+
 def _type_of_all(kind: type, values: list[Any]) -> pa.DataType:
     if kind is int and not -(2**63) <= min(values) <= max(values) < 2**63:
         return _type_of_all(Decimal, list(map(Decimal, values)))

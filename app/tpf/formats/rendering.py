@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from tpf.formats.faults import shown
+from tpf.formats.faults import listed, shown
 from tpf.formats.fields import field_infos, is_record_class
 from tpf.model.errors import InvalidData
 
@@ -59,6 +59,15 @@ def as_mapping(item: Any) -> Mapping[str, Any]:
         f"A {type(item).__name__} cannot be written as a record. "
         "Return a model, a dataclass or a dict from the last step."
     )
+
+
+def as_batches(item: Any) -> list[Any] | None:
+    """None unless the item is an Arrow batch or table. It spares others the import of Arrow."""
+    if type(item).__module__ != "pyarrow.lib":
+        return None
+    if len(set(item.schema.names)) < item.num_columns:
+        raise InvalidData(f"A batch repeats a column's name: {listed(item.schema.names)}.")
+    return item.to_batches() if hasattr(item, "to_batches") else [item]
 
 
 def plain_record(record: Mapping[str, Any]) -> dict[str, Any]:

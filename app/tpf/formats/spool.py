@@ -2,12 +2,12 @@
 
 import pickle
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
 
-from tpf.formats.arrow_values import AWARE, NAIVE, as_array, settled, type_of, widen
+from tpf.formats.arrow_values import AWARE, NAIVE, as_array, settled, type_in, type_of, widen
 from tpf.formats.rendering import plain_record
 from tpf.model.errors import InvalidData
 
@@ -59,6 +59,7 @@ class Spool:
     def __init__(self, declared: Mapping[str, pa.DataType]) -> None:
         self._declared = declared
         self._seen = dict.fromkeys(declared, pa.null())
+        self._filled = dict(declared)
         self._stash = Stash()
         self._rows: list[dict[str, Any]] = []
         self._size = 0
@@ -81,7 +82,7 @@ class Spool:
                 # A slice would keep, and pickle, the whole array that it was cut from.
                 column = pa.concat_arrays([column])
             columns[name] = column
-            self._note(name, column.type)
+            self._note(name, column.type, type_in(column))
         self._stash.add((batch.num_rows, columns), batch.nbytes + 512 * len(names))
 
     def schema(self) -> pa.Schema:
@@ -93,6 +94,10 @@ class Spool:
             zoned = declared == NAIVE and widen(AWARE, seen) != pa.string() and seen != pa.null()
             fields[name] = settled(seen if zoned else widen(declared, seen))
         return pa.schema(fields)
+
+    def known_fields(self) -> list[pa.Field]:
+        """The schema less each field, nested or not, that has no value and no declared type."""
+        return _known(self.schema(), self._filled)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         schema = self.schema()
@@ -108,17 +113,35 @@ class Spool:
             if count:
                 yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
-    def _note(self, name: str, kind: pa.DataType) -> None:
+    def _note(self, name: str, kind: pa.DataType, filled: pa.DataType) -> None:
         self._seen[name] = widen(self._seen.get(name, pa.null()), kind)
+        self._filled[name] = widen(self._filled.get(name, pa.null()), filled)
 
     def _store_rows(self) -> None:
         if rows := self._rows:
             names = dict.fromkeys(name for row in rows for name in row)
             columns = {name: [row.get(name) for row in rows] for name in names}
             for name, values in columns.items():
-                self._note(name, type_of(values))
+                self._note(name, kind := type_of(values), kind)
             self._stash.add((len(rows), columns), self._size)
             self._rows, self._size = [], 0
+
+
+def _known(fields: Iterable[pa.Field], filled: Mapping[str, pa.DataType]) -> list[pa.Field]:
+    kinds = [
+        (field, _known_type(field.type, filled.get(field.name, pa.null()))) for field in fields
+    ]
+    return [field.with_type(kind) for field, kind in kinds if kind is not None]
+
+
+def _known_type(kind: pa.DataType, filled: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_list(kind) and pa.types.is_list(filled):
+        inner = _known_type(kind.value_type, filled.value_type)
+        return None if inner is None else pa.list_(inner)
+    if pa.types.is_struct(kind) and pa.types.is_struct(filled):
+        fields = _known(kind, {field.name: field.type for field in filled})
+        return pa.struct(fields) if fields else None
+    return None if pa.types.is_null(filled) else kind
 
 
 def _size_of(values: Collection[Any]) -> int:

@@ -52,11 +52,15 @@ def _added(given: pa.DataType, held: pa.DataType, name: str) -> pa.DataType | No
         inner = _added(given.value_type, held.value_type, name)
         return inner and pa.list_(pa.field("element", inner, held.value_field.nullable))
     if not _fits(_storable(given, name), _storable(held, name)):
-        raise InvalidData(
-            f"The column {shown(name)} is {_spelled(given)}, but the table has it as "
-            f"{_spelled(held)}. Declare the rows' type under input.emits, or change the table."
-        )
+        raise _misfit(name, given, held)
     return None
+
+
+def _misfit(name: str, given: pa.DataType, held: pa.DataType) -> InvalidData:
+    return InvalidData(
+        f"The column {shown(name)} is {_spelled(given)}, but the table has it as "
+        f"{_spelled(held)}. Declare the rows' type under input.emits, or change the table."
+    )
 
 
 def _fits(given: pa.DataType, held: pa.DataType) -> bool:
@@ -131,6 +135,8 @@ def _fitted(array: pa.Array, field: pa.Field, name: str) -> pa.Array:
     kind = field.type
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
+    if any(is_one(kind) != is_one(array.type) for is_one in (types.is_struct, _is_list)):
+        raise _misfit(name, array.type, kind)
     if types.is_struct(kind):
         names, children = _pairs(array.type, kind), []
         for each in kind:

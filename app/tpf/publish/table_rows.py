@@ -16,7 +16,7 @@ from tpf.connectors.iceberg.definition import EXECUTION_ID, SOURCE_KEY
 from tpf.formats.arrow_values import PRECISION, declared_types
 from tpf.formats.faults import listed, shown
 from tpf.formats.partitions import Partitions
-from tpf.formats.rendering import as_mapping
+from tpf.formats.rendering import as_batches, as_mapping
 from tpf.formats.spool import Spool
 from tpf.formats.table_columns import Fitting, additions, match
 from tpf.formats.table_writers import repetitive_columns
@@ -34,24 +34,17 @@ class TableRows:
         self._declared = declared
         self._partition_by = partition_by
         self._spool = Spool(declared)
-        self._filled: set[str] = set()
-        """The columns that have a value."""
         self._runs: list[list[Any]] = []
         """Each source key in turn, and how many rows came from it."""
 
     def add(self, source_key: str, item: Any) -> None:
-        if type(item).__module__ == "pyarrow.lib":
-            rows, names = item.num_rows, item.schema.names
-            if len(set(names)) < len(names):
-                raise InvalidData(f"A batch repeats a column's name: {listed(names)}.")
-            self._filled.update(name for name in names if item[name].null_count < rows)
-            for batch in pa.table(item).to_batches():
-                self._spool.add_batch(batch)
+        if (batches := as_batches(item)) is None:
+            rows = 1
+            self._spool.add_record(as_mapping(item))
         else:
-            rows, record = 1, as_mapping(item)
-            if not self._filled.issuperset(record):
-                self._filled.update(name for name, value in record.items() if value is not None)
-            self._spool.add_record(record)
+            rows = item.num_rows
+            for batch in batches:
+                self._spool.add_batch(batch)
         if not self._runs or self._runs[-1][0] != source_key:
             self._runs.append([source_key, 0])
         self._runs[-1][1] += rows
@@ -105,9 +98,13 @@ class TableRows:
         schema = self._spool.schema()
         if taken := [name for name in schema.names if match(name, _LINEAGE)]:
             raise InvalidData(f"A table fills {shown(taken[0])} itself. Rename or drop the column.")
-        needed = self._filled | set(self._declared)
-        needed |= {name for name in self._partition_columns(schema) if not match(name, held.names)}
-        return [self._with_room(field) for field in schema if field.name in needed]
+        # Rows with no value at all still need a column to be counted in.
+        fields = self._spool.known_fields() or ([] if held else list(schema)[:1])
+        known = {field.name: field for field in fields}
+        for name in self._partition_columns(schema):
+            if not match(name, held.names):
+                known.setdefault(name, schema.field(name))
+        return [self._with_room(known[name]) for name in schema.names if name in known]
 
     def _with_room(self, field: pa.Field) -> pa.Field:
         """A decimal's scale can never change, so one that was only inferred gets spare places."""

@@ -128,6 +128,32 @@ def test_nested_values_take_new_fields(project, harness):
     assert stored["lines"].to_pylist()[1] is None
 
 
+@pytest.mark.parametrize("top", [{}, ROW_STEP], ids=["batches", "rows"])
+def test_a_nested_field_with_no_value_fixes_no_type_and_fits_any(project, harness, top):
+    project.write("steps.py", SAME)
+    table_pipeline(project, top=top)
+    h = harness()
+    empty = {"to": {"city": "A", "floor": None}, "lines": []}
+    full = {"to": {"city": "B", "floor": 2}, "lines": [{"n": 1}]}
+
+    for n, record in enumerate([empty, full, empty]):
+        assert load(h, f"{n}.json", json.dumps({"id": n} | record)).error is None
+
+    assert rows(project, "id", "to", "lines") == [
+        (0, empty["to"], ANY),
+        (1, *full.values()),
+        (2, *empty.values()),
+    ]
+    assert '"to" is list, but the table has it as struct' in load(h, "x.json", '{"to":[]}').error
+
+
+def test_rows_with_no_value_are_loaded(project, harness):
+    table_pipeline(project)
+    load(harness(), "a.json", '{"a":null} {"a":null}')
+
+    assert rows(project, "a") == [None, None]
+
+
 def test_partitions_of_each_type_are_replaced(project, harness):
     columns = ["day", "shop name", "at", "price", "paid"]
     table_pipeline(project, mode="replaceSource", partitionBy=columns)
