@@ -88,7 +88,7 @@ class AzureStore(BlobStore):
                 to, blocks, None, content_settings=source.content_settings, metadata=metadata
             )
         except (Missing, Unmet):
-            self._require_ours(to, write_id)
+            self._require_copied(to, write_id)
 
     def complete(
         self, staged: Staged, upload_id: str, parts: Sequence[str], expected: Version | None

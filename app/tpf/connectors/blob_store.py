@@ -187,7 +187,8 @@ class BlobStore(Loader, ABC):
         try:
             self._write(staged, data, expected, write_id)
         except Unmet:
-            self._require_ours(staged.key, write_id)
+            if not self._is_ours(staged.key, write_id):
+                raise self._taken(staged.key) from None
 
     def begin(self, key: str, content_type: str | None) -> str:
         return uuid.uuid4().hex
@@ -239,8 +240,13 @@ class BlobStore(Loader, ABC):
         found = self._find(key)
         return found is not None and found.write_id == write_id
 
-    def _require_ours(self, key: str, write_id: str) -> None:
-        if not self._is_ours(key, write_id):
+    def _require_copied(self, key: str, write_id: str) -> None:
+        """For a refused copy. `KeyTaken` would tell the caller that the original may go."""
+        if (found := self._find(key)) is None:
+            raise Outage(
+                f"A copy to {self.address(key)} was refused. Check its policies."
+            ) from None
+        if found.write_id != write_id:
             raise self._taken(key) from None
 
     def _taken(self, key: str) -> KeyTaken:

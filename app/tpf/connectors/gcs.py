@@ -67,7 +67,7 @@ class GcsStore(BlobStore):
         except Missing:
             raise self._gone(version) from None
         except Unmet:
-            self._require_ours(to, write_id)
+            self._require_copied(to, write_id)
 
     def complete(
         self, staged: Staged, upload_id: str, parts: Sequence[str], expected: Version | None

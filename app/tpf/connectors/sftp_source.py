@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import posixpath
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -100,12 +100,13 @@ class SftpSource:
         async def fetch(offset: int, client: SFTPClient) -> bytes | None:
             nonlocal file
             file = file or await client.open(path, "rb")
+            reading: Awaitable[bytes] = file.read(min(CHUNK_BYTES, size - offset), offset)
             if size - offset > CHUNK_BYTES:
-                return await file.read(CHUNK_BYTES, offset)
+                return await reading
             if fingerprint is None:
-                data, now = await asyncio.gather(file.read(size - offset, offset), file.stat())
+                data, now = await asyncio.gather(reading, file.stat())
                 return data if now.size == size else None
-            data = await file.read(size - offset, offset)
+            data = await reading
             return data if _entry(key, await client.stat(path)).fingerprint == fingerprint else None
 
         try:

@@ -203,12 +203,16 @@ class Run:
         keys = [version.key for version in decode_objects(claim.objects or b"[]")]
         await database.insist(admissions.forget, claim.pipeline_id, keys)
         message = f"{claim.source_key} was replaced or removed before it had been read."
-        has_sent = await database.insist(units.has_sent, claim.id)
-        if has_sent:
+        if has_begun := await database.insist(units.has_sent, claim.id):
             message += " Some of its requests had been sent. Put it back to finish it."
+        # The members of a superseded batch join the next, and would be published a second time.
+        elif has_begun := claim.identity == claim.id and claim.generation > 0:
+            message += " Put it back to finish reprocessing the batch."
         failure = Failure(PermanentError(message, code=VersionGone.code))
         ending = ending_of(self.pipeline.plan, claim, failure, totals)
-        return ending if has_sent else ending._replace(status=Status.SUPERSEDED, uses_attempt=False)
+        return (
+            ending if has_begun else ending._replace(status=Status.SUPERSEDED, uses_attempt=False)
+        )
 
 
 async def conclude_plain(pipeline: Pipeline, runs: Sequence[Run]) -> list[Run]:

@@ -271,10 +271,16 @@ async def is_reserved(tx: Tx, execution_id: UUID, round_: str) -> bool:
 
 
 async def published_keys(tx: Tx, pipeline_id: int, target: str, keys: Sequence[str]) -> set[str]:
+    """Also those of displaced outputs that an open round has yet to move aside."""
     rows = await tx.fetch(
         """SELECT k FROM unnest($3::text[]) k CROSS JOIN LATERAL (SELECT FROM tpf.publications
             WHERE key = k AND target = $2 AND pipeline_id = $1 AND displaced_by IS NULL
-            LIMIT 1) p""",
+            LIMIT 1) p
+        UNION ALL SELECT key FROM tpf.publications
+        WHERE displaced_by = ANY(ARRAY(SELECT publishing FROM tpf.executions WHERE pipeline_id = $1
+                AND status IN ('QUEUED', 'RUNNING', 'WAIT_RETRY', 'FAILED')
+                AND publishing IS NOT NULL))
+            AND target = $2 AND key || '' = ANY($3)""",
         pipeline_id,
         target,
         keys,

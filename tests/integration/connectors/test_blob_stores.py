@@ -165,6 +165,14 @@ def test_a_worker_that_dies_before_clearing_its_parts_has_delivered(remote, prox
     assert (remote.keys(), remote.get("out.csv")) == (["out.csv"], DATA)
 
 
+def test_a_refused_copy_does_not_pass_for_one_that_was_made(remote, proxy):
+    remote.put("a.csv", b"1")
+    proxy.answer = lambda request: (412, {}, b"") if delivers(request) else proxy.forward(request)
+    store = remote.open(endpoint=proxy.endpoint)
+    with pytest.raises(Outage, match="was refused"):
+        store.copy(pinned(store, "a.csv"), "out.csv")
+
+
 def test_two_uploads_to_one_key_do_not_spoil_each_other(remote):
     store = remote.open(part_size=100)
     first, second = staged_in(store, "out.csv", DATA[::-1]), staged_in(store, "out.csv")

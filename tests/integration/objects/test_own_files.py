@@ -8,6 +8,8 @@ from tests.support.places import relocate, write_pipeline_on
 from tests.support.sftp import Sftp
 from tests.support.tables import rows, table_pipeline
 from tests.support.toy import write_pipeline
+from tpf.connectors.filesystem import FilesystemStore
+from tpf.runtime.intake import bind_ingest
 
 UPPER = "def upper(data: bytes) -> bytes:\n    return data.upper()\n"
 
@@ -41,6 +43,22 @@ def test_replaced_outputs_are_no_input_where_a_prefix_leaves_them_unhidden(toy):
         assert len(pipeline.run()) == 1
 
     assert pipeline.run() == []
+
+
+def test_an_output_that_is_about_to_move_aside_is_no_input(toy, monkeypatch):
+    def poll_first(*arguments):
+        admitted.extend(poller.poll().admitted)
+        copy(*arguments)
+
+    pipeline = toy("parse", target={"location": {"root": "inbox"}, "grouping": {"by": "id"}})
+    poller = bind_ingest(pipeline.node.database, pipeline.node.pipelines[0])
+    admitted, copy = [], FilesystemStore.copy
+    monkeypatch.setattr(FilesystemStore, "copy", poll_first)
+    for content in "12":
+        pipeline.put("a", content)
+        pipeline.run()
+
+    assert (admitted, list(pipeline.outputs())) == ([], ["2.out"])
 
 
 def at_equal_keys(project):

@@ -182,6 +182,18 @@ def test_a_corrected_file_takes_the_rest_of_its_batch_along(project, harness, hi
     assert [e.status for e in pipeline.executions()] == ["SUPERSEDED", "SUCCEEDED"]
 
 
+def test_the_members_of_a_reprocessed_batch_never_join_another(batched, command):
+    pipeline = batched()
+    pipeline.put("a", "a")
+    second = pipeline.put("b", "b")
+    pipeline.run()
+    command("reprocess", "pipeline.yaml", "--queue-only", "a")
+    second.unlink()
+
+    assert [e.status for e in pipeline.run(poll=False)] == ["FAILED"]
+    assert (pipeline.run(), batches(pipeline)) == ([], ["ab"])
+
+
 def test_a_failed_batch_that_sent_requests_keeps_its_members(toy):
     code = CODE + "def refuse(reply: Reply) -> Row:\n    raise tpf.PermanentError('No.')\n"
     selected = {"from": "inbox", "selection": {"mode": "together", "into": "files"}}
