@@ -10,6 +10,7 @@ from tpf.awaits.stage import cross
 from tpf.connectors.protocol import Store
 from tpf.flow.group_commit import GroupCommit
 from tpf.flow.scope import Kept, Scope, Stage, Stream
+from tpf.ingest.filters import below
 from tpf.model.claim import Claim, LeaseLost
 from tpf.payloads.materializer import Materializer
 from tpf.publish.publisher import Publisher
@@ -101,8 +102,7 @@ class Pipeline:
         }
 
     def below_prefix(self, source_key: str) -> str:
-        prefix = self.source.prefix if self.source else ""
-        return source_key.removeprefix(prefix).lstrip("/") if prefix else source_key
+        return below(self.source.prefix if self.source else "", source_key)
 
     def write_journal(self, claim: Claim, rows: list[Kept]) -> None:
         """Blocks."""
