@@ -1,9 +1,10 @@
-"""Tells a CSV file's records from its other rows: titles, repeated headers, units and totals."""
+"""Tells a CSV file's records from its titles, repeated headers, units, totals and footnotes."""
 
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import groupby, islice
 
 from tpf.formats.fields import Field, folded, positions_of
 from tpf.formats.spellings import date_readings, number_readings
@@ -122,6 +123,18 @@ def adds_up(cells: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
                 sums[at, mark] = EXACT.add(sums[at, mark], value)
                 counts[at, mark] += 1
     return any(counts[key] > 1 and sums[key] == value for key, value in stated.items())
+
+
+def may_be_footnote(cells: Sequence[str]) -> bool:
+    """A phrase alone in its row, as a spreadsheet saves a line below the table."""
+    return len(cells) > 2 and not any(cells[1:]) and " " in cells[0] and bool(_words(cells))
+
+
+def is_table_above_footnotes(rows: Iterable[Sequence[str]]) -> bool:
+    """Whether there are two records or more, and none that is as bare as a footnote among them."""
+    runs = groupby(rows, key=lambda row: any(row[1:]))
+    found = [(is_full, sum(1 for _ in run)) for is_full, run in islice(runs, 3)]
+    return 0 < len(found) < 3 and found[0][0] and found[0][1] > 1
 
 
 def _words(cells: Sequence[str]) -> list[str]:

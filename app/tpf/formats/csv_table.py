@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
+from tpf.formats import csv_strays as strays
 from tpf.formats.csv_layout import Layout
 from tpf.formats.csv_lines import Row, lines_of, split_rows
-from tpf.formats.csv_strays import adds_up, is_labelled_total, may_be_total
 from tpf.formats.faults import Faults, shown
 from tpf.formats.unpacking import Part
 from tpf.formats.values import ColumnReader
@@ -88,15 +88,15 @@ class CsvTable:
             return "the header is repeated here. Remove it."
         if line == self.layout.units_line:
             return "this looks like a row of units. Remove it."
-        if is_labelled_total(cells, last=last) or (last and self._sums_up(cells, line)):
+        above = (row[1] or () for row in takewhile(lambda row: row[0] < line, self.all_rows()))
+        if strays.is_labelled_total(cells, last=last):
             return f"this looks like a row of totals. Remove it{', or set csv.trailer' * last}."
+        if last and strays.may_be_footnote(cells):
+            if strays.is_table_above_footnotes(above):
+                return "this looks like a footnote. Remove it, or set csv.trailer."
+        elif last and strays.may_be_total(cells) and strays.adds_up(cells, above):
+            return "this row has the totals of those above. Remove it, or set csv.trailer."
         return None
-
-    def _sums_up(self, cells: list[str], line: int) -> bool:
-        if not may_be_total(cells):
-            return False
-        above = takewhile(lambda row: row[0] < line, self.all_rows())
-        return adds_up(cells, (row[1] or () for row in above))
 
     def _misfit(self, cells: list[str], text: str, last: bool) -> str:
         named = len(self.layout.names)

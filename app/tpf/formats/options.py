@@ -93,7 +93,7 @@ class CsvReadOptions(CsvOptions):
     skip_lines: int = Field(default=0, ge=0)
     """Lines to ignore at the top. Most titles are recognised without it."""
     check_rows: bool = True
-    """Whether a row that looks like a header, units or totals is a bad row, and not a record."""
+    """Whether a row that looks like a header, units, totals or a footnote is a bad row."""
 
 
 class CsvWriteOptions(CsvOptions):

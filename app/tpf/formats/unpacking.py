@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from tpf.formats.faults import Faults, listed, shown
 from tpf.formats.options import ReadOptions
@@ -68,7 +68,7 @@ class Part:
     def utf8(self, start: int, size: int) -> Iterator[Iterator[bytes]]:
         """The text as UTF-8 from byte `start` on, in unchecked chunks: decode them in the block."""
         with self.text() as text:
-            stream: IO[bytes] = text.buffer
+            stream = cast(IO[bytes], text.buffer)
             if self.options.charset != "utf-8":
                 stream = joined(chunk.encode() for chunk in iter(partial(text.read, size), ""))
                 first = stream.read(start + 3)
@@ -200,9 +200,9 @@ def _gzip(path: Path) -> Iterator[bytes]:
     from isal import igzip, isal_zlib
 
     try:
-        with igzip.GzipFile(path) as stream:
+        with igzip.open(path) as stream:  # type: ignore[no-untyped-call]
             yield from iter(partial(stream.read, _CHUNK), b"")
-    except isal_zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise OSError(error) from None
 
 

@@ -149,11 +149,12 @@ def test_the_header_of_a_joined_file_is_no_record(read, again):
         (BODY + ",30.00,\n", "line 4: .* totals"),
         (BODY + "Total EUR,30,\n", "line 4: .* totals"),
         (BODY + "Subtotal,30.00,\n" + BODY, "line 4: .* totals"),
+        (BODY + "Source: the ledger,,\n", "line 4: .* footnote"),
         (",EUR,\n" + BODY, "line 2: .* units"),
         ("text,EUR,day\n" + BODY, "line 2: .* units"),
     ],
 )
-def test_totals_and_units_are_no_records(read, content, message):
+def test_totals_units_and_footnotes_are_no_records(read, content, message):
     with pytest.raises(InvalidData, match=f"{message}.* set csv.checkRows to false"):
         read(HEADER + content)
     count = content.count("\n")
@@ -168,6 +169,10 @@ def test_totals_and_units_are_no_records(read, content, message):
 def test_a_record_that_only_resembles_them_is_kept(read, row):
     assert len(read(f"{HEADER}{row}\n{BODY}")) == 3
     assert row.startswith("Total,") or len(read(f"{HEADER}{BODY}{row}\n")) == 3
+
+
+def test_a_bare_last_row_is_a_record_where_others_are_too(read):
+    assert len(read(f"{HEADER}{BODY}Acme Ltd,,\n{BODY}Tarn Ltd,,\n")) == 6
 
 
 def test_a_joined_file_with_other_columns_first_fails_whole(read):
