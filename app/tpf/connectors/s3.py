@@ -78,12 +78,6 @@ class S3Store(Loader):
         return version
 
     def read(self, version: Version) -> Iterator[bytes]:
-        shortcut = self._bucket.shortcut
-        if shortcut.serves("GET", version.size) and not version.version:
-            data = shortcut.get(version.key, version.etag, version.size)
-            if data is not None:
-                yield from [data] if data else ()
-                return
         offset = yield from self._read_from(version, 0)
         # S3 drops a connection that a slow reader leaves idle, so go on while there is progress.
         while offset < version.size:

@@ -18,7 +18,6 @@ from botocore.loaders import create_loader
 from botocore.utils import parse_timestamp
 
 from tpf.connectors.s3_settings import Config, Location
-from tpf.connectors.s3_shortcut import Shortcut
 from tpf.model.errors import Outage, PermanentError, TpfError
 
 if TYPE_CHECKING:
@@ -88,7 +87,6 @@ class Bucket:
         self._connecting = threading.Lock()
         self._client: S3Client | None = None
         self._seen = False
-        self.shortcut = Shortcut()
 
     def address(self, key: str) -> str:
         return f"s3://{self.name}/{key}"
@@ -172,7 +170,6 @@ class Bucket:
             client = session.client("s3", endpoint_url=config.endpoint, config=options.merge(plain))
         client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
         client.meta.events.register("needs-retry.s3.CreateMultipartUpload", _begin_once)  # type: ignore[arg-type]
-        self.shortcut.follow(client, session.get_credentials())
         return client
 
     @contextmanager

@@ -59,13 +59,10 @@ class S3Writes:
         """One request, which relies on the server to obey its condition."""
         mark = os.urandom(12).hex()
         headers = _headers(staged.content_type, mark, staged.metadata) | _condition(expected)
-        tried = self._bucket.shortcut.serves("PUT", len(data))
-        if tried and self._bucket.shortcut.put(staged.key, data, headers):
-            return
         try:
             self._bucket.call("put_object", *MISMATCH, Key=staged.key, Body=data, **headers)
         except Refused as refusal:
-            if not ((tried or refusal.repeated) and self._is_marked(staged.key, mark)):
+            if not (refusal.repeated and self._is_marked(staged.key, mark)):
                 raise self._taken(staged.key) from None
 
     def begin(self, key: str, content_type: str | None) -> str:

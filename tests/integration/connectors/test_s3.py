@@ -1,7 +1,6 @@
 """The S3 store, on moto and MinIO, and through faults between it and the server."""
 
 import gzip
-from hashlib import md5
 
 import pytest
 from botocore.retries.standard import ExponentialBackoff
@@ -11,7 +10,6 @@ from tests.support.machine import free_port
 from tests.support.s3 import S3Bucket
 from tpf.connectors import s3_settings, s3_writes
 from tpf.connectors.contract import (
-    AWKWARD_KEYS,
     LARGE,
     PART,
     SMALL,
@@ -41,14 +39,6 @@ def store(moto_bucket, s3_proxy):
     store = moto_bucket.store(upload=SMALL_PARTS, endpoint=s3_proxy.endpoint)
     yield store
     store.close()
-
-
-@pytest.fixture(params=["first", "later"])
-def either_request(request, store, moto_bucket, s3_proxy):
-    """After its first request, a store takes a shortcut for small objects."""
-    if request.param == "later":
-        store.delete(put(store, "warm", b""))
-        s3_proxy.requests.clear()
 
 
 def error(status, code):
@@ -134,37 +124,6 @@ def test_a_read_that_is_cut_off_goes_on_where_it_was(store, s3_proxy):
     assert holds(store, "a", LARGE)
 
 
-@pytest.mark.parametrize("fault", ["cut", "busy"])
-def test_a_small_read_gets_past_a_fault(store, s3_proxy, fault):
-    def cut(request):
-        status, body, headers = request.forward()
-        request.answer(status, body[:5], headers)
-        request.hang_up()
-
-    put(store, "a", SMALL)
-    s3_proxy.once("GET", "/a", cut if fault == "cut" else error(503, "SlowDown"))
-    assert holds(store, "a", SMALL)
-
-
-def test_a_server_accepts_the_shortcuts_signature_for_any_key(minio_bucket, monkeypatch):
-    store = minio_bucket.store()
-    put(store, "first", b"")
-    monkeypatch.setattr(store._bucket, "call", None)
-    for key in [*AWKWARD_KEYS, "~a/b=c&d"]:
-        assert commit(store, stage(store, key, SMALL)) is None
-        version = Version(key, len(SMALL), 0, md5(SMALL).hexdigest())
-        assert list(store.read(version)) == [minio_bucket.get(key)] == [SMALL]
-
-
-def test_a_shortcut_that_is_refused_is_not_tried_again(store, s3_proxy):
-    put(store, "first", b"")
-    s3_proxy.once("PUT", "/a", error(403, "AccessDenied"))
-    put(store, "a", SMALL)
-    assert holds(store, "a", SMALL)
-    assert not store._bucket.shortcut.serves("PUT", 0)
-
-
-@pytest.mark.usefixtures("either_request")
 def test_a_read_is_pinned_also_where_the_condition_is_ignored(store, s3_proxy):
     version = put(store, "a", b"one")
     put(store, "a", b"two")
@@ -178,7 +137,6 @@ def test_a_read_is_pinned_also_where_the_condition_is_ignored(store, s3_proxy):
         next(store.read(version))
 
 
-@pytest.mark.usefixtures("either_request")
 def test_a_small_object_takes_one_request_with_no_checksum_trailer(store, s3_proxy, moto_bucket):
     upload = store.stage("a", "worker", "text/csv", print)
     upload.write(SMALL)
@@ -212,7 +170,6 @@ def test_a_large_objects_metadata_becomes_tags(store, moto_bucket):
     ],
     ids=["503", "error-in-200", "409", "lost-reply"],
 )
-@pytest.mark.usefixtures("either_request")
 def test_a_commit_gets_past_a_fault_with_one_object(store, moto_bucket, s3_proxy, fault, data):
     moto_bucket.client.put_bucket_versioning(
         Bucket=moto_bucket.name, VersioningConfiguration={"Status": "Enabled"}
@@ -237,7 +194,6 @@ def test_an_upload_whose_beginning_went_unanswered_is_swept(store, moto_bucket, 
 
 
 @both_sizes
-@pytest.mark.usefixtures("either_request")
 def test_a_rivals_object_is_not_taken_for_our_lost_write(store, moto_bucket, s3_proxy, data):
     staged = stage(store, "a", data)
 
