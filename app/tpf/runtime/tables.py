@@ -24,9 +24,6 @@ def preload(plan: Plan) -> None:
     for module in filter(needed.get, needed):
         with suppress(ImportError):  # It is reported where the module is used.
             import_module(module)
-    if any(needed.values()):
-        # Once it has freed a block this large, glibc reuses smaller ones and maps none afresh.
-        bytes(2**22)
 
 
 def attach(pipeline: "Pipeline") -> None:
