@@ -78,8 +78,8 @@ def _explain(
 ) -> tuple[str, str]:
     kind, given = error["type"], error["input"]
     if kind == "missing":
-        info = _keys(_annotation_at(model, loc[:-1])).get(str(loc[-1]))
-        hint = " ".join((info.description or "").split()) if info else ""
+        meanings = getattr(_annotation_at(model, loc[:-1]), "meanings", dict)()
+        hint = " ".join(meanings.get(loc[-1], "").split())
         return f'{dotted(full[:-1]) or "the pipeline"} needs "{loc[-1]}".', hint
     what = _EXPECTED.get(kind) or error["msg"].removeprefix("Value error, ")
     what = what.replace("Input should be", "expected").partition(", unable to parse")[0]

@@ -48,7 +48,7 @@ class FieldConfig(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        described = handler.resolve_ref_schema(handler(schema))
+        described = super().__get_pydantic_json_schema__(schema, handler)
         described.update(type=["object", "array"], items={"type": "string"}, minItems=2, maxItems=2)
         return described
 
