@@ -10,13 +10,25 @@ import uvloop
 from bench import scale, small_files
 from bench.rig import arrive
 
-_SLOW = "import time\n\n\ndef upper(content: bytes) -> bytes:\n{}\n    return content.upper()\n"
-STEPS = {
-    "Quick": None,
-    "Waits 5 s": "    time.sleep(5)",
-    "Computes for 0.2 s": """    end = time.thread_time() + 0.2
+_WAITS = """import time
+
+def upper(content: bytes) -> bytes:
+    time.sleep(5)
+    return content.upper()
+"""
+_COMPUTES = """import time
+
+def upper(content: bytes) -> bytes:
+    end = time.thread_time() + 1
     while time.thread_time() < end:
-        sum(range(1000))""",
+        sum(range(1000))
+    return content.upper()
+"""
+_CASES = {
+    "Quick": {},
+    "Waits for 5 s": {"steps": _WAITS},
+    "Computes for 1 s": {"steps": _COMPUTES},
+    "Computes for 1 s, maxRunning: 4": {"steps": _COMPUTES, "more_yaml": "maxRunning: 4\n"},
 }
 _WATCHED = 8
 """A slow backlog is not seen to its end: only while it is admitted, and this many seconds more."""
@@ -27,11 +39,8 @@ def report(rig):
     files, staged, rows = rig.sized(100_000), None, []
     other = scale.Load("Other", "other", "latency", 1)
 
-    async def measure(name, step):
+    async def measure(backlog):
         nonlocal staged
-        backlog = scale.Load(
-            name, "backlog", "small_objects", files, steps=step and _SLOW.format(step)
-        )
         async with scale.serving_all(rig, [backlog, other]) as service:
             root = service.project / "backlog"
             if staged is None:
@@ -39,12 +48,12 @@ def report(rig):
                 rows.append(("No backlog", [await _probe(service) for _ in range(20)]))
             else:
                 staged.rename(root / "staged")
-            rows.append((name, await watch(service, files, to_end=step is None)))
+            rows.append((backlog.title, await watch(service, files, to_end=not backlog.steps)))
         staged = root / "inbox" / "batch"
 
-    for name, step in STEPS.items():
+    for name, changes in _CASES.items():
         if rig.only.lower() in name.lower():
-            uvloop.run(measure(name, step))
+            uvloop.run(measure(scale.Load(name, "backlog", "small_objects", files, **changes)))
     print(f"\nOne file at a time, beside another pipeline's backlog of {files:,}\n")
     print("| The backlog's step | Files timed | Median | Slowest |\n|---|---|---|---|")
     for name, taken in rows:
