@@ -22,6 +22,8 @@ from tpf.store.database import Database
 T = TypeVar("T")
 
 _FIRST_BATCH = 50
+_BATCH_BYTES = 4 << 20
+"""Past this, what has been hashed does not wait for the next file to be."""
 _DOWNLOADS = 8
 
 
@@ -85,13 +87,15 @@ class Ingest:
         batch: list[tuple[Version, Sighting]] = []
         # Batches start small, so that workers start soon, and the next is hashed while the last
         # is written. A cap needs each verdict in time.
-        size = min(_FIRST_BATCH, self._config.batch_size)
+        size, hashed = min(_FIRST_BATCH, self._config.batch_size), 0
         for pinned in self._pinned(ready if limit != 0 else (), report):
             batch.append(pinned)
-            if len(batch) == size or len(batch) + len(report.admitted) == limit:
+            hashed += pinned[0].size * self.store.hashes
+            is_full = len(batch) == size or hashed > _BATCH_BYTES
+            if is_full or len(batch) + len(report.admitted) == limit:
                 report.add(writing.result() if writing else ())
                 writing, batch = self._admit([self._arrival(*each) for each in batch]), []
-                size = min(2 * size, self._config.batch_size)
+                size, hashed = min(2 * size, self._config.batch_size), 0
                 if limit is not None:
                     report.add(writing.result())
                     writing = None

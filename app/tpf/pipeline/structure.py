@@ -78,7 +78,7 @@ def _explain(
 ) -> tuple[str, str]:
     kind, given = error["type"], error["input"]
     if kind == "missing":
-        meanings = getattr(_annotation_at(model, loc[:-1]), "meanings", dict)()
+        meanings: dict[Any, str] = getattr(_annotation_at(model, loc[:-1]), "meanings", dict)()
         hint = " ".join(meanings.get(loc[-1], "").split())
         return f'{dotted(full[:-1]) or "the pipeline"} needs "{loc[-1]}".', hint
     what = _EXPECTED.get(kind) or error["msg"].removeprefix("Value error, ")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.toy import ask, asked, ids
+from tpf.ingest.entrances import Entrance
 from tpf.model.errors import Outage, UsageError
 from tpf.testing import Harness
 
@@ -286,3 +287,16 @@ def test_an_edit_that_changes_keys_is_refused_until_accepted(toy, harness, edit,
     again = harness()
     again.put("b", "3")
     assert again.run()[-1].status == "SUCCEEDED"
+
+
+def test_a_large_file_is_admitted_before_the_next_is_hashed(toy, monkeypatch):
+    async def note(entrance, tx, pipeline_id, arrivals, clear):
+        batches.append([arrival.source_key for arrival in arrivals])
+        return await admit(entrance, tx, pipeline_id, arrivals, clear)
+
+    batches, admit, pipeline = [], Entrance.admit, toy("parse")
+    monkeypatch.setattr(Entrance, "admit", note)
+    for key, size in {"a": 1, "b": 5 << 20, "c": 1, "d": 1}.items():
+        pipeline.put(key, "x" * size)
+    pipeline.poll()
+    assert batches == [["a", "b"], ["c", "d"]]
