@@ -1,6 +1,7 @@
 """Runs pipelines of bench/pipelines/ under `tpf serve`, as a user would."""
 
 import os
+import re
 import shutil
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from uuid import UUID
 
 import asyncpg
+import psutil
 
 from bench.rig import arrive, reach
 from tests.support.machine import free_port
@@ -65,6 +67,14 @@ class Service:
             await self.succeeded(since)
         return passed
 
+    def peaks_mb(self):
+        """By role, the largest resident set that any of its processes has had. Linux only."""
+        return {
+            role: max(map(_peak_mb, [top, *top.children(recursive=True)]))
+            for role, process in self.processes.items()
+            for top in [psutil.Process(process.pid)]
+        }
+
     async def succeeded(self, since=_FIRST_ID):
         done, failed = await self.connection.fetchrow(
             "SELECT count(*) FILTER (WHERE status = 'SUCCEEDED'),"
@@ -74,6 +84,11 @@ class Service:
         if failed or any(process.poll() is not None for process in self.processes.values()):
             raise RuntimeError(f"tpf failed:\n{self.project.transcript()}")
         return done
+
+
+def _peak_mb(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
 
 
 def serving(pipeline, root, url):

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import time
 from hashlib import sha256
 from pathlib import Path
@@ -19,13 +18,6 @@ def lines(count):
     yield b"id,account,cents,currency,memo\n"
     for row in rows(str(count)):
         yield f"{','.join(map(str, row.values()))}\n".encode()
-
-
-def peak_megabytes(pid):
-    """The largest resident set that any child of this process has had. Linux only."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    states = [Path(f"/proc/{child}/status").read_text() for child in children]
-    return max(int(re.search(r"VmHWM:\s*(\d+)", state)[1]) for state in states) // 1024
 
 
 def report(rig):
@@ -61,7 +53,7 @@ def report(rig):
         async with serving("large_output", root, url) as service:
             seconds = await service.time_batch(1)
             if Path("/proc").is_dir():
-                peaks.append(peak_megabytes(service.processes["worker"].pid))
+                peaks.append(service.peaks_mb()["worker"])
             return seconds
 
     with minio(rig) as endpoint:
@@ -71,4 +63,4 @@ def report(rig):
         title = f"F. One large output: {count:,} rows, {size / 1e6:,.0f} MB"
         rig.compare(title, size / 1e6, "MB", systems, prepare, verify)
     if peaks:
-        print(f"\nThe peak memory of tpf's worker was {max(peaks)} MiB.")
+        print(f"\nThe peak memory of tpf's worker was {max(peaks):.0f} MB.")

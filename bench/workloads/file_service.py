@@ -3,11 +3,9 @@
 import hashlib
 import random
 
-import psutil
-
 from bench.peers import by_hand_large_file
 from bench.service import serving
-from bench.workloads.memory import BUDGET_MB, _peak_mb
+from bench.workloads.memory import BUDGET_MB
 
 
 def report(rig):
@@ -30,8 +28,7 @@ def report(rig):
     async def tpf(root, url):
         async with serving("large_file", root, url) as service:
             seconds = await service.time_batch(1)
-            for top in map(psutil.Process, [p.pid for p in service.processes.values()]):
-                peaks.extend(map(_peak_mb, [top, *top.children(recursive=True)]))
+            peaks.extend(service.peaks_mb().values())
             return seconds
 
     systems = {"By hand": by_hand_large_file.run, "tpf": tpf}
