@@ -107,13 +107,13 @@ async def spent(service):
     return cpu, wal
 
 
-async def in_turn(rig, loads, services):
+async def in_turn(rig, loads, services, *, checkpoint=True):
     """Each load's costs on each named service, after one batch that warms it up."""
     costs = defaultdict(list)
     for run in range(1 + rig.runs):
         for load in loads:
             for name, service in services.items():
-                cost = await send(service, load, checkpoint=True)
+                cost = await send(service, load, checkpoint=checkpoint)
                 if run:
                     costs[load, name].append(cost)
     return costs

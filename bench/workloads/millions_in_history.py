@@ -24,5 +24,11 @@ async def _measure(rig, count):
                 WHERE status = 'QUEUED'""",
             )
         [[size]] = sql(url, "SELECT pg_database_size(current_database())")
-        costs = await scale.in_turn(rig, loads, {"No history": new, "History": old})
-    scale.show(f"{count:,} executions in history ({size / 1e9:.1f} GB)", loads, costs)
+        title = f"{count:,} executions in history ({size / 1e9:.1f} GB)"
+        services = {"No history": new, "History": old}
+        for pace, checkpoint in {
+            "each just after a checkpoint": True,
+            "back to back": False,
+        }.items():
+            costs = await scale.in_turn(rig, loads, services, checkpoint=checkpoint)
+            scale.show(f"{title}: batches {pace}", loads, costs)
