@@ -130,11 +130,13 @@ def may_be_footnote(cells: Sequence[str]) -> bool:
     return len(cells) > 2 and not any(cells[1:]) and " " in cells[0] and bool(_words(cells))
 
 
-def is_table_above_footnotes(rows: Iterable[Sequence[str]]) -> bool:
-    """Whether there are two records or more, and none that is as bare as a footnote among them."""
+def footnotes_after(rows: Iterable[Sequence[str]]) -> int:
+    """Counts the bare row that follows `rows`, and those that end them. None is a footnote unless
+    two records or more come first, with no bare row among them."""
     runs = groupby(rows, key=lambda row: any(row[1:]))
     found = [(is_full, sum(1 for _ in run)) for is_full, run in islice(runs, 3)]
-    return 0 < len(found) < 3 and found[0][0] and found[0][1] > 1
+    is_table = 0 < len(found) < 3 and found[0][0] and found[0][1] > 1
+    return 1 + sum(count for _, count in found[1:]) if is_table else 0
 
 
 def _words(cells: Sequence[str]) -> list[str]:

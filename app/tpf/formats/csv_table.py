@@ -92,7 +92,12 @@ class CsvTable:
         if strays.is_labelled_total(cells, last=last):
             return f"this looks like a row of totals. Remove it{', or set csv.trailer' * last}."
         if last and strays.may_be_footnote(cells):
-            if strays.is_table_above_footnotes(above):
+            if (notes := strays.footnotes_after(above)) > 1:
+                # Were it only set aside, the others would stay among the records.
+                problem = f"the last {notes} rows look like footnotes. Remove them."
+                hint = "If they are records, set csv.checkRows to false."
+                raise self.part.faults.error(f"{problem} {hint}", line)
+            if notes:
                 return "this looks like a footnote. Remove it, or set csv.trailer."
         elif last and strays.may_be_total(cells) and strays.adds_up(cells, above):
             return "this row has the totals of those above. Remove it, or set csv.trailer."

@@ -163,6 +163,12 @@ def test_totals_units_and_footnotes_are_no_records(read, content, message):
     assert [row["amount"] for row in rows] == [10, 20] * (count // 2)
 
 
+def test_several_footnotes_fail_the_file_also_where_rows_may_be_rejected(read):
+    content = HEADER + BODY + "Source: the ledger,,\nAll in EUR,,\n"
+    with pytest.raises(InvalidData, match="line 5: the last 2 rows look like footnotes"):
+        read(content, reject=lambda row, why: None, on_bad_row="reject")
+
+
 @pytest.mark.parametrize(
     "row", [",31.00,", "Total Oil,5,", "Total,5,2026-01-01", "c,n/a,NA", "c,free,", ",NA,"]
 )
