@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from tpf.formats.writing import content_type, extension
 from tpf.model.errors import PermanentError
 from tpf.pipeline.shapes import Shape
-from tpf.publish.lanes import Lanes
 from tpf.publish.naming import with_extension
+from tpf.publish.part_workers import PartWorkers
 from tpf.publish.parts import Part
 from tpf.publish.publisher import Publisher
 from tpf.publish.renderers import Renderer, Write
@@ -59,7 +59,7 @@ class _Group:
         self._name = name
         self._number = self._size = 0
         self.part: Part | None = None
-        self.hand = partial(writing.lanes.hand, lane)
+        self.hand = partial(writing.workers.hand, lane)
         self.is_columnar = type(first).__module__ == _ARROW and not writing.is_mapped
         """Batches cannot change, so a part worker does all of such a group's work."""
 
@@ -105,7 +105,7 @@ class _Group:
             self.hand(self.add_batch, item)
             return
         if self.is_columnar:
-            self._writing.lanes.drain()
+            self._writing.workers.drain()
         self.add_batch(item) if is_batch else self.add(item)
 
 
@@ -116,7 +116,7 @@ class _Writing:
         self.object_size = config.upload.object_size_bytes
         self.is_mapped = layout.group_key is not None and not config.grouping.by
         self.chunk = _CHUNK // (config.grouping.max_open_groups if layout.group_key else 1)
-        self.lanes = Lanes(config.upload.num_part_workers)
+        self.workers = PartWorkers(config.upload.num_part_workers)
         self.unfinished: set[Part] = set()
         self._family = _enter_family(publication, target, layout.suffix)
         self._publisher = publisher
@@ -143,11 +143,11 @@ class _Writing:
         self.unfinished.discard(part)
 
     def close(self, groups: Iterable[_Group]) -> None:
-        self.lanes.drain()
+        self.workers.drain()
         parts = [(group, group.part) for group in groups if group.part is not None]
         for group, part in parts:
             group.hand(part.seal) if group.is_columnar else part.seal()
-        self.lanes.drain()
+        self.workers.drain()
         for _, part in parts:
             self.finish(part)
 
@@ -200,7 +200,7 @@ def stage_groups(
                 group.take(item)
             writing.close([group] if group else [])
     finally:
-        writing.lanes.close()
+        writing.workers.close()
         for part in writing.unfinished:
             part.draft.abort()
         if overflow is not None:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 
-class Lanes:
+class PartWorkers:
     """Only one thread hands out tasks. It learns of a task's error at a later call."""
 
     __slots__ = ("_count", "_pending", "_threads")
