@@ -224,8 +224,6 @@ async def park(tx: Tx, claim: Claim, unit: Unit, totals: str) -> None:
     """Frees the worker until the unit is complete. A shared unit is looked at again on a timer."""
     shared = unit.shared and await review(tx, claim, unit)
     await share_gate(tx, unit.gate_id)
-    # A reply holds this row until it commits, so either it sees us parked or we see it stored.
-    await tx.execute("SELECT FROM tpf.units WHERE id = $1 FOR UPDATE", unit.id)
     parked = await tx.fetchval(
         f"""UPDATE tpf.executions e SET {LEAVE_RUNNING}, status = 'WAITING_EXTERNAL',
             parked_on = $3, totals = $5, suspect = false, losses = 0, outages = 0,
@@ -240,6 +238,7 @@ async def park(tx: Tx, claim: Claim, unit: Unit, totals: str) -> None:
         totals,
     )
     if parked:
+        # A reply holds this row until it commits, so either it sees us parked or we see it stored.
         await tx.execute("UPDATE tpf.units SET parked_at = now() WHERE id = $1", unit.id)
         await release(tx, [unit.id])
 
