@@ -20,7 +20,9 @@ _BATCH = 400
 _GATHER_SECONDS = 0.2
 _QUICK = 4
 """Starts per lane in one tick, past which more lanes would only contend."""
-_STARVED_SECONDS = 0.25
+_STARVED_SECONDS, _MOST_STARVED = 0.25, 4.0
+"""How long lanes that compute may start nothing before one is added. It doubles with each lane,
+since they share the interpreter with everything else in the process."""
 
 
 class Lanes:
@@ -86,7 +88,9 @@ class Lanes:
         elif self.busy >= self._allowed:
             if cpu - cpu_then < (now - then) / 3:
                 self._allowed = min(self.busy * 2, _MOST)
-            elif now - self._last_start > _STARVED_SECONDS:
+            elif now - self._last_start > min(
+                _STARVED_SECONDS * 2 ** (self.busy - 1), _MOST_STARVED
+            ):
                 self._allowed = min(self.busy + 1, _MOST)
 
     def _work(self) -> None:

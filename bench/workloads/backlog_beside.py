@@ -30,7 +30,7 @@ _CASES = {
     "Computes for 1 s": {"steps": _COMPUTES},
     "Computes for 1 s, maxRunning: 4": {"steps": _COMPUTES, "more_yaml": "maxRunning: 4\n"},
 }
-_WATCHED = 8
+_WATCHED = 30
 """A slow backlog is not seen to its end: only while it is admitted, and this many seconds more."""
 _numbers = count()
 
