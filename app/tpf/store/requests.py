@@ -76,7 +76,7 @@ async def append(
         """WITH added AS (
             INSERT INTO tpf.interactions (gate_id, unit_id, kept, position, key, request)
             SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::uuid[], $6::bytea[]) r(n, key)
-            ORDER BY key ON CONFLICT DO NOTHING RETURNING 1
+            ORDER BY key, n ON CONFLICT DO NOTHING RETURNING 1
         ) SELECT count(*) FROM added""",
         gate_id,
         unit_id,

@@ -373,6 +373,15 @@ def test_identical_rows_both_come_out(project, toy, key, calls):
     assert (ids(project), asked(pipeline)) == ("7 7", ["7"] * calls)
 
 
+def test_of_rows_that_share_a_key_the_first_is_sent(project, toy):
+    code = "async def echo(row: Row) -> Reply: return Reply(id=str(row.amount))"
+    key = {"fields": ["id"], "onDuplicate": "share", "ignore": ["amount"]}
+    pipeline = toy("parse", ask("echo", key=key), code=code)
+    pipeline.put("a", " ".join(f"{n}=1 {n}=2" for n in range(200)))
+    pipeline.run()
+    assert set(ids(project).split()) == {"1"}
+
+
 def test_fields_do_not_run_together_in_a_key(project, toy):
     pipeline = toy("parse", ask(key={"fields": ["id", "amount"]}))
     pipeline.put("a", "1=23 12=3")
