@@ -77,7 +77,9 @@ class CsvTable:
 
     def _stray(self, cells: list[str], line: int, last: bool) -> str | None:
         """What the row is, if it is no record."""
-        header = self.layout.header
+        header, named = self.layout.header, len(self.layout.names)
+        if not any(cells[named:]):
+            cells = cells[:named]  # A trailing delimiter leaves no gap in a row.
         if header.is_reordered_by(cells):
             # Were it only set aside, the rows below it would be read into the wrong columns.
             problem = "another header starts here, with the columns in another order."

@@ -177,6 +177,12 @@ def test_a_record_that_only_resembles_them_is_kept(read, row):
     assert row.startswith("Total,") or len(read(f"{HEADER}{BODY}{row}\n")) == 3
 
 
+@pytest.mark.parametrize("rows", ["Shell,1\nTotal,5\nEsso,2\n", "Shell,1\nEsso,2\nTarn Ltd,\n"])
+def test_a_trailing_delimiter_makes_no_record_look_like_them(read, rows):
+    content = "firm,amount\n" + rows
+    assert read(content.replace("\n", ",\n")) == read(content)
+
+
 def test_a_bare_last_row_is_a_record_where_others_are_too(read):
     assert len(read(f"{HEADER}{BODY}Acme Ltd,,\n{BODY}Tarn Ltd,,\n")) == 6
 
