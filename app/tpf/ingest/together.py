@@ -94,15 +94,16 @@ class BatchIngest(_Together):
         return report
 
     async def _release(self, tx: Tx, members: Sequence[Arrival]) -> bool:
-        """A corrected object takes the rest of its unfinished batch along."""
-        if not (resent := [each for each in members if each.sightings[0].previous]):
+        """A corrected object takes the rest of its unfinished batch along, unless that can still
+        run from retained copies, which may be the only ones."""
+        resent = [each for each in members if each.sightings[0].previous]
+        if not resent or self._source.retain:
             return False
         pipeline_id = self._source.pipeline_id
-        # A batch that is yet to run can still read a retained copy.
-        statuses = ["FAILED"] if self._source.retain else ["FAILED", "QUEUED", "WAIT_RETRY"]
-        ended = await batches.supersede(tx, pipeline_id, resent, statuses)
-        if keys := [version.key for objects in ended for version in decode_objects(objects)]:
-            await admissions.forget(tx, pipeline_id, keys)
+        ended = await batches.supersede(tx, pipeline_id, resent)
+        for identity, objects in ended.items():
+            keys = [version.key for version in decode_objects(objects)]
+            await admissions.forget(tx, pipeline_id, identity, keys)
         return bool(ended)
 
     def _join(self, batch_id: UUID, members: Sequence[Arrival]) -> Arrival:

@@ -201,7 +201,7 @@ class Run:
     async def _superseded(self, totals: str | None) -> Ending:
         database, claim = self.pipeline.worker.database, self.claim
         keys = [version.key for version in decode_objects(claim.objects or b"[]")]
-        await database.insist(admissions.forget, claim.pipeline_id, keys)
+        await database.insist(admissions.forget, claim.pipeline_id, claim.identity, keys)
         message = f"{claim.source_key} was replaced or removed before it had been read."
         if has_begun := await database.insist(units.has_sent, claim.id):
             message += " Some of its requests had been sent. Put it back to finish it."

@@ -254,16 +254,15 @@ async def _run_again(tx: Tx, execution_id: UUID, arrival: Arrival) -> None:
         await hint(tx, "cancel")
 
 
-async def forget(tx: Tx, pipeline_id: int, keys: Sequence[str]) -> None:
-    """Makes the next poll look at these keys afresh, so a version that returns is noticed, and at
-    their duplicates under other keys, one of which must now run in their place."""
+async def forget(tx: Tx, pipeline_id: int, identity: UUID, keys: Sequence[str]) -> None:
+    """Makes the next poll look at an input's keys afresh, so a version that returns is noticed,
+    and at its duplicates under other keys, one of which must now run in their place."""
     await sightings.lock(tx, pipeline_id)
-    seen = await sightings.of_keys(tx, pipeline_id, keys)
-    copies = await sightings.of_duplicates(tx, list({each.identity for each in seen.values()}))
+    copies = await sightings.of_duplicates(tx, [identity])
     await tx.execute(
         f"""UPDATE tpf.sightings SET fingerprint = $3, {REVISE}
         WHERE key = ANY($2) AND pipeline_id = $1""",
         pipeline_id,
-        list(seen | copies),
+        [*keys, *copies],
         FORGOTTEN,
     )

@@ -1,6 +1,7 @@
 """Ends a batch that can no longer run, so that its members may join the next."""
 
 from collections.abc import Sequence
+from uuid import UUID
 
 from tpf.store import sightings
 from tpf.store.admissions import Arrival
@@ -8,11 +9,9 @@ from tpf.store.claims import LEAVE_RUNNING
 from tpf.store.database import Tx
 
 
-async def supersede(
-    tx: Tx, pipeline_id: int, members: Sequence[Arrival], statuses: Sequence[str]
-) -> list[bytes]:
-    """Ends the batches in these statuses that hold an earlier version of one of the members, and
-    have left no trace outside. Returns the objects of each."""
+async def supersede(tx: Tx, pipeline_id: int, members: Sequence[Arrival]) -> dict[UUID, bytes]:
+    """Ends the failed and queued batches that hold an earlier version of one of the members, and
+    have left no trace outside. Returns the objects of each, by its identity."""
     await sightings.lock(tx, pipeline_id)
     rows = await tx.fetch(
         f"""UPDATE tpf.executions e SET {LEAVE_RUNNING}, status = 'SUPERSEDED', due_at = NULL,
@@ -27,15 +26,15 @@ async def supersede(
                         own ON own.id = l.execution_id
                     WHERE l.identity = m.identity AND own.status IS DISTINCT FROM 'SUPERSEDED'
                     OFFSET 0)))
-            AND status || '' = ANY($5) AND generation = 0 AND publishing IS NULL
+            AND status || '' IN ('FAILED', 'QUEUED', 'WAIT_RETRY') AND generation = 0
+            AND publishing IS NULL AND error_code IS DISTINCT FROM 'DELIVERY_UNKNOWN'
             AND NOT EXISTS (SELECT FROM tpf.publications WHERE execution_id = e.id OFFSET 0)
             AND NOT EXISTS (SELECT FROM tpf.units WHERE execution_id = e.id
                 AND (has_sent OR e.status <> 'FAILED') OFFSET 0)
-        RETURNING objects""",
+        RETURNING identity, objects""",
         pipeline_id,
         [member.source_key for member in members],
         [member.identity for member in members],
         [member.sightings[0].previous for member in members],
-        statuses,
     )
-    return [row[0] for row in rows]
+    return {row[0]: row[1] for row in rows}

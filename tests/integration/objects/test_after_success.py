@@ -92,6 +92,18 @@ def test_a_duplicate_runs_when_its_original_vanishes_unread(project, toy):
     assert (ids(project, "copy.out"), waiting(project)) == ("1", [])
 
 
+def test_a_duplicate_runs_when_its_original_is_replaced_unread(project, toy):
+    pipeline = toy("parse", source={"identity": {"fields": ["etag"]}})
+    pipeline.put("a", "1")
+    pipeline.put("copy", "1")
+    pipeline.poll()
+    pipeline.put("a", "2")
+    assert [e.status for e in pipeline.run()] == ["SUPERSEDED", "SUCCEEDED"]
+    pipeline.run()
+
+    assert sorted(pipeline.outputs()) == ["a.out", "copy.out"]
+
+
 def test_an_earlier_version_that_returns_after_archiving_takes_the_output_back(project, toy):
     pipeline = toy("parse", source=ARCHIVE)
     for content in "121":

@@ -206,6 +206,41 @@ def test_a_failed_batch_that_sent_requests_keeps_its_members(toy):
     assert [e.status for e in pipeline.executions()] == ["FAILED", "FAILED"]
 
 
+def fail_once(toy, code, **settings):
+    """A pipeline whose first batch, of a and b, has failed with this code."""
+    step = f"""
+def once(row: Row) -> Row:
+    if first_time("failed"):
+        raise tpf.PermanentError("No.", code="{code}")
+    return row
+"""
+    selected = {"from": "inbox", "selection": {"mode": "together", "into": "files"}}
+    pipeline = toy("pile", "once", code=CODE + step, input=selected, **settings)
+    pipeline.put("a", "a")
+    pipeline.put("b", "b")
+    assert [e.error_code for e in pipeline.run()] == [code]
+    return pipeline
+
+
+def test_a_failed_batch_of_retained_files_outlives_their_next_versions(toy):
+    repository = {"provider": "filesystem", "filesystem": {"root": "kept"}}
+    pipeline = fail_once(toy, "BUG", source={"payload": {"retain": True}}, repository=repository)
+    pipeline.put("a", "A")
+    pipeline.put("b", "B")
+    pipeline.run()
+    pipeline.retry(pipeline.executions()[0])
+
+    assert sorted(batches(pipeline)) == ["AB", "ab"]
+
+
+def test_a_batch_that_may_have_been_collected_keeps_its_members(toy):
+    pipeline = fail_once(toy, "DELIVERY_UNKNOWN")
+    pipeline.put("b", "B")
+    pipeline.run()
+
+    assert (pipeline.executions()[0].status, batches(pipeline)) == ("FAILED", ["B"])
+
+
 def test_a_marker_at_the_top_releases_the_folders_below_and_goes_with_them(project, batched):
     poll = {"settle": 0, "doneFile": "_SUCCESS"}
     pipeline = batched(poll=poll, after={"strategy": "delete"})
