@@ -97,7 +97,9 @@ class Poller:
                 woken = await set_within(self._wake, min(due - monotonic(), hints.interval))
                 wanted = woken or due <= monotonic()
                 try:
-                    paused, asked = await self._database.run(poll_requests.take, self._pipeline.id)
+                    paused, asked = await self._database.single(
+                        poll_requests.take, self._pipeline.id
+                    )
                 except Outage as error:
                     if wanted:
                         due = monotonic() + self._failed(error)

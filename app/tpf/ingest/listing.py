@@ -64,7 +64,8 @@ class Listing:
     def changed(self, report: Listed, unchanged: list[Entry] | None = None) -> list[Candidate]:
         """Oldest first. The other entries that pass the filter are added to `unchanged`."""
         database, pipeline_id = self._database, self._pipeline_id
-        revision, revised = database.call(sightings.revised, pipeline_id, self._revision)
+        revisions = database.single(sightings.revised, pipeline_id, self._revision)
+        revision, revised = database.start(revisions).result()
         candidates: dict[str, Candidate] = {}
         recalled: list[int] = []
         confirmed: list[int] = []
@@ -85,7 +86,7 @@ class Listing:
         remembered = self._unchanged if unchanged is None else set()
         for page in self._pages(report, remembered, revised, recalled):
             keys, fingerprints = [e.key for e in page], [e.fingerprint for e in page]
-            asking = database.run(sightings.changed, pipeline_id, keys, fingerprints)
+            asking = database.single(sightings.changed, pipeline_id, keys, fingerprints)
             pending.append((page, database.start(asking)))
             if len(pending) > 2:
                 collect()

@@ -1,7 +1,7 @@
 """Connections and transactions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -30,19 +30,19 @@ UNAVAILABLE = (
 )
 
 # Queue tables swing between empty and huge faster than statistics follow, so the engine's
-# statements are held to index lookups and planned for today's sizes. The idle timeout frees the
-# locks of a process that was paused in mid-transaction. All of it is local to the transaction,
-# which is what a pooler in transaction mode needs.
-_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
-SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
-SET LOCAL plan_cache_mode = force_custom_plan;
-SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"""
+# statements are held to index lookups and planned for today's sizes.
+_LOOKUPS = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
+_HELD = dict.fromkeys(_LOOKUPS, "off") | {"random_page_cost": "1.1"}
+_ALWAYS = {"jit": "off", "plan_cache_mode": "force_custom_plan"}
 
 # asyncpg looks up each array type in the catalog, once per connection. This makes it one look.
 _ARRAY_TYPES = """SELECT $1::uuid[], $2::int[], $3::bigint[], $4::bytea[], $5::bool[],
     $6::float8[], $7::jsonb[]"""
 _FEW_ROWS = 4
+
+
+def _set(scope: str, settings: Mapping[str, object]) -> str:
+    return "".join(f"SET {scope} {name} = {value};" for name, value in settings.items())
 
 
 def once_matched(batch_column: str, condition: str) -> str:
@@ -98,7 +98,13 @@ class Database:
         self.pooled = pooled
         self.loop = asyncio.get_running_loop()
         self._pool = pool
-        self._begin = _BEGIN.format(idle_ms=int(patience * 1000))
+        # The timeout frees the locks of a process that was paused in mid-transaction.
+        idle = {"idle_in_transaction_session_timeout": int(patience * 1000)}
+        free = dict.fromkeys(_HELD, "DEFAULT")
+        # Through a pooler in transaction mode, no setting may outlast its transaction.
+        self._begin = "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        self._begin += _set("LOCAL", idle | _HELD | _ALWAYS if pooled else idle)
+        self._begin_free = "BEGIN;" + _set("LOCAL", _ALWAYS if pooled else free)
 
     @classmethod
     @asynccontextmanager
@@ -116,7 +122,10 @@ class Database:
         async def keep_as_it_is(_: Tx) -> None:
             pass
 
-        async def learn_types(connection: Tx) -> None:
+        async def prepare(connection: Tx) -> None:
+            if not pooled:
+                isolation = {"default_transaction_isolation": "'read committed'"}
+                await connection.execute(_set("SESSION", _HELD | _ALWAYS | isolation))
             async with connection.transaction():
                 await connection.execute("SET LOCAL jit = off")
                 await connection.execute(_ARRAY_TYPES, *[None] * 7)
@@ -128,7 +137,7 @@ class Database:
             timeout=10,
             command_timeout=120,
             max_inactive_connection_lifetime=0,
-            init=learn_types,
+            init=prepare,
             reset=keep_as_it_is,
             statement_cache_size=0 if pooled else 200,
         )
@@ -149,10 +158,14 @@ class Database:
         """One transaction. After an `Outage` it may or may not have committed."""
         return await self._transact(self._begin, lambda tx: operation(tx, *args, **kwargs))
 
+    async def single(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """`run` for an operation of one statement, which spares two round trips."""
+        begin = self._begin if self.pooled else None
+        return await self._transact(begin, lambda tx: operation(tx, *args, **kwargs))
+
     async def query(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `run`, with the planner left free: for reports and searches."""
-        begin = "BEGIN; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan"
-        return await self._transact(begin, lambda tx: operation(tx, *args, **kwargs))
+        return await self._transact(self._begin_free, lambda tx: operation(tx, *args, **kwargs))
 
     async def insist(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Waits out any outage. The operation must be safe to repeat."""
@@ -172,11 +185,13 @@ class Database:
         """Starts a coroutine on this database's loop, from another thread."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
-    async def _transact(self, begin: str, work: Callable[[Tx], Awaitable[T]]) -> T:
+    async def _transact(self, begin: str | None, work: Callable[[Tx], Awaitable[T]]) -> T:
         while True:
             try:
                 async with self._pool.acquire() as connection:
                     tx: Any = connection
+                    if begin is None:
+                        return await work(tx)
                     try:
                         await tx.execute(begin)
                         result = await work(tx)

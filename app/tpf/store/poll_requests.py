@@ -13,8 +13,9 @@ async def ask(tx: Tx, pipeline_id: int, name: str) -> None:
 async def take(tx: Tx, pipeline_id: int) -> tuple[bool, bool]:
     """Whether the pipeline is paused, and whether a request was waiting, which is now ours."""
     found: tuple[bool, bool] = await tx.fetchval(
-        "SELECT (paused, poll_asked AND NOT paused) FROM tpf.pipelines WHERE id = $1", pipeline_id
+        """WITH taken AS (UPDATE tpf.pipelines SET poll_asked = false
+            WHERE id = $1 AND poll_asked AND NOT paused RETURNING id)
+        SELECT (paused, EXISTS (SELECT FROM taken)) FROM tpf.pipelines WHERE id = $1""",
+        pipeline_id,
     )
-    if found[1]:
-        await tx.execute("UPDATE tpf.pipelines SET poll_asked = false WHERE id = $1", pipeline_id)
     return found
