@@ -55,7 +55,7 @@ class Rig:
             print(f"| {name} | {median:.2f} s | {count / median:,.0f} | {lead} | {each} |")
 
 
-async def reach(total, progress, timeout=900):
+async def reach(total, progress, timeout=900, longest_pause=0.1):
     """Waits for `await progress()` to reach `total`, asking seldom until the end is near."""
     start = time.monotonic()
     while (done := await progress()) < total:
@@ -63,7 +63,7 @@ async def reach(total, progress, timeout=900):
         if elapsed > timeout:
             raise TimeoutError(f"{done} of {total} after {timeout} s")
         pause = elapsed * (total - done) / done / 3 if done else elapsed / 50
-        await asyncio.sleep(min(max(pause, 0.005), 0.1))
+        await asyncio.sleep(min(max(pause, 0.005), longest_pause))
 
 
 def arrive(root, batch="batch"):

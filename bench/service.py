@@ -42,7 +42,8 @@ class Service:
         arrive(self.project / (pipeline or ""), batch)
         start = time.perf_counter()
         await self.connection.execute(f"NOTIFY tpf, 'poll:{name}'")
-        await reach(executions, progress)
+        # Batches end in leaps, so the pace says little of when the last one will.
+        await reach(executions, progress, longest_pause=0.02)
         seconds = time.perf_counter() - start
         assert await self.succeeded(since) == executions
         return seconds
