@@ -24,11 +24,6 @@ _QUICK_REWIND = 0.25
 _REWIND_PAUSE = 10
 
 
-def _is_limited(pipeline: Pipeline) -> bool:
-    config = pipeline.plan.config
-    return config.max_running is not None or config.order == "arrival"
-
-
 class _Cursor:
     """Where a pipeline's queue is read from. While a long transaction elsewhere holds up vacuum,
     the head of the queue fills with dead rows, so a slow look at it is not soon repeated."""
@@ -162,9 +157,7 @@ class Executor:
             self._queued.discard(pipeline.id)
             config, cursor = pipeline.plan.config, self._cursors[pipeline.id]
             after = cursor.start(rewind=config.order == "arrival")
-            claimed = await (
-                self._database.run if _is_limited(pipeline) else self._database.single
-            )(
+            claimed = await self._database.run(
                 claims.claim,
                 self._worker.id,
                 pipeline.id,
@@ -210,7 +203,8 @@ class Executor:
                 for pipeline_id in self._ids:
                     self._note_work(pipeline_id)
         for pipeline in {run.pipeline for run in runs}:
-            if _is_limited(pipeline):
+            config = pipeline.plan.config
+            if config.max_running is not None or config.order == "arrival":
                 self._note_work(pipeline.id)
         if self._queued:
             self._may_claim.set()

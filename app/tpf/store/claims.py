@@ -41,10 +41,7 @@ async def claim(
     after: int = 0,
     only: UUID | None = None,
 ) -> list[Claim]:
-    """Takes the oldest queued executions that arrived after `after`, at most one a suspect.
-
-    With neither `max_running` nor `in_order`, it is one statement.
-    """
+    """Takes the oldest queued executions that arrived after `after`, at most one a suspect."""
     if max_running is not None or in_order:
         await tx.execute("SELECT pg_advisory_xact_lock($1, $2)", _LOCK_CLASS, pipeline_id)
         blocking = ["RUNNING", "WAIT_RETRY", "WAITING_EXTERNAL"] if in_order else ["RUNNING"]

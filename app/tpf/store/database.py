@@ -159,7 +159,8 @@ class Database:
         return await self._transact(self._begin, lambda tx: operation(tx, *args, **kwargs))
 
     async def single(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """`run` for an operation of one statement, which spares two round trips."""
+        """`run` for an operation of one statement, which spares two round trips. Not for one that
+        takes work: it can commit long after its connection was lost."""
         begin = self._begin if self.pooled else None
         return await self._transact(begin, lambda tx: operation(tx, *args, **kwargs))
 
