@@ -28,6 +28,7 @@ UNAVAILABLE = (
     asyncpg.PostgresSystemError,
     asyncpg.ObjectNotInPrerequisiteStateError,
 )
+_LOST = (*UNAVAILABLE, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 # Queue tables swing between empty and huge faster than statistics follow, so the engine's
 # statements are held to index lookups and planned for today's sizes.
@@ -83,6 +84,18 @@ async def connect(url: str) -> Tx:
         raise UsageError("TPF_DATABASE_URL is not a valid postgresql:// URL.") from None
 
 
+@asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Tx]:
+    """`connect`, for a block in which its loss is an `Outage` too."""
+    connection = await connect(url)
+    try:
+        yield connection
+    except _LOST as error:
+        raise outage(url, error) from None
+    finally:
+        connection.terminate()
+
+
 async def is_pooled(connection: Tx) -> bool:
     """A pooler makes up the process id that it announces."""
     async with connection.transaction():
@@ -113,11 +126,8 @@ class Database:
     ) -> AsyncIterator["Database"]:
         """`patience` is how long a transaction of ours may stand idle."""
         if pooled is None:
-            probe = await connect(url)
-            try:
+            async with connected(url) as probe:
                 pooled = await is_pooled(probe)
-            finally:
-                await probe.close()
 
         async def keep_as_it_is(_: Tx) -> None:
             pass
@@ -204,7 +214,7 @@ class Database:
                     return result
             except asyncpg.DeadlockDetectedError:
                 continue
-            except (*UNAVAILABLE, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+            except _LOST as error:
                 if isinstance(error, ValueError):  # a bad argument, not a lost connection
                     raise
                 raise outage(self.url, error) from None

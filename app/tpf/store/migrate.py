@@ -7,7 +7,7 @@ import asyncpg
 
 import tpf.migrations
 from tpf.model.errors import UsageError
-from tpf.store.database import connect
+from tpf.store.database import UNAVAILABLE, connect, connected, outage
 
 _FOLDER = Path(tpf.migrations.__file__).parent
 _LOCK = 0x7470665F6D6967
@@ -20,26 +20,28 @@ def revisions() -> list[str]:
 async def migrate(url: str) -> bool:
     """Returns whether anything was to be done. Alembic is imported only then."""
     known = revisions()
-    connection = await connect(url)
     try:
-        async with connection.transaction():
-            current = None
-            if await connection.fetchval("SELECT to_regclass('tpf.alembic_version') IS NOT NULL"):
-                current = await connection.fetchval("SELECT version_num FROM tpf.alembic_version")
-        if current == known[-1]:
-            return False
-        if current is not None and current not in known:
-            raise UsageError(
-                f"The database is at revision {current}, which a later tpf wrote; "
-                f"this one knows up to {known[-1]}. Upgrade tpf."
-            )
-        encoding = connection.get_settings().server_encoding
-        if encoding not in ("UTF8", "SQL_ASCII"):
-            raise UsageError(f"The database's encoding is {encoding}; tpf needs UTF8.")
+        async with connected(url) as connection:
+            async with connection.transaction():
+                current = None
+                if await connection.fetchval(
+                    "SELECT to_regclass('tpf.alembic_version') IS NOT NULL"
+                ):
+                    current = await connection.fetchval(
+                        "SELECT version_num FROM tpf.alembic_version"
+                    )
+            if current == known[-1]:
+                return False
+            if current is not None and current not in known:
+                raise UsageError(
+                    f"The database is at revision {current}, which a later tpf wrote; "
+                    f"this one knows up to {known[-1]}. Upgrade tpf."
+                )
+            encoding = connection.get_settings().server_encoding
+            if encoding not in ("UTF8", "SQL_ASCII"):
+                raise UsageError(f"The database's encoding is {encoding}; tpf needs UTF8.")
     except asyncpg.InsufficientPrivilegeError as error:
         raise UsageError(f"The database user cannot use the schema tpf: {error}.") from None
-    finally:
-        await connection.close()
     await _upgrade(url)
     return True
 
@@ -78,6 +80,8 @@ async def _upgrade(url: str) -> None:
             await connection.run_sync(upgrade)
     except DBAPIError as error:
         reason = error.orig.__cause__ if error.orig else error
+        if error.connection_invalidated or isinstance(reason, UNAVAILABLE):
+            raise outage(url, reason or error) from None
         raise UsageError(f"The schema tpf could not be migrated: {reason}") from None
     finally:
         await engine.dispose()
